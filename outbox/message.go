@@ -143,3 +143,9 @@ func checkMetadata(metadata map[string]string, limit int) error {
 	}
 	return checkSize("the metadata", size, limit)
 }
+
+// TopicOrDefault returns the topic that m is published to.
+func (m *Message) TopicOrDefault() string { return cmp.Or(m.Topic, m.Key.Type, m.EventType) }
+
+// TopicByEventName gives each event name a topic of its own. Consumers then see no order between names.
+func TopicByEventName(m *Message) string { return m.EventType }

@@ -1,0 +1,110 @@
+package outbox
+
+import (
+	"context"
+	"time"
+)
+
+// Admin is what an operator can see and do. The dialects package implements it for SQL.
+// Bulk actions work in batches, and return how many events they changed, also with an error.
+type Admin interface {
+	// Status counts the events, and says who forwards them.
+	Status(ctx context.Context) (Status, error)
+	// Count counts the events that match.
+	Count(ctx context.Context, filter Filter) (Count, error)
+	// List returns up to limit matches after a cursor, oldest first and without payloads.
+	// The first cursor is zero. A page can be short, or empty, and still have a next.
+	List(ctx context.Context, filter Filter, cursor int64, limit int) (Page, error)
+	// Show returns the first match with its payload, or [ErrNotFound]. Without a state it looks at all.
+	Show(ctx context.Context, filter Filter) (Entry, error)
+	// Retry makes dead letters due now, with their attempts reset. The filter may name held events instead.
+	Retry(ctx context.Context, filter Filter) (int, error)
+	// Discard gives dead letters up for good. The filter may name held, waiting or delayed events instead.
+	// The forwarder that owns an event's key removes it, and releases the key.
+	Discard(ctx context.Context, filter Filter) (int, error)
+	// Replay appends delivered events to their keys again, with the same IDs.
+	Replay(ctx context.Context, filter Filter) (int, error)
+	// Purge removes delivered events.
+	Purge(ctx context.Context, filter Filter) (int, error)
+}
+
+// State is where an event stands.
+type State string
+
+// The states.
+const (
+	// Pending events are next in line.
+	Pending State = "pending"
+	// Held events have failed, and are retried.
+	Held State = "held"
+	// Waiting events are behind a held or dead event of their key.
+	Waiting State = "waiting"
+	// Delayed events have a delay that has not passed.
+	Delayed State = "delayed"
+	// Dead events wait for an operator.
+	Dead State = "dead"
+	// Delivered events are kept for the retention period.
+	Delivered State = "delivered"
+)
+
+// States lists all states, in the order that an event passes through them.
+func States() []State { return []State{Pending, Delayed, Waiting, Held, Dead, Delivered} }
+
+// Count is a number of events. Counting stops at 100,000, and estimates the rest.
+type Count struct {
+	N         int64
+	Estimated bool
+}
+
+// Status sums an outbox up.
+type Status struct {
+	Survey
+	Counts map[State]Count
+	// OldestAge is how long ago the oldest pending, held, waiting or dead event was stored.
+	OldestAge time.Duration
+}
+
+// Filter selects the events of one state. Other zero fields match everything.
+type Filter struct {
+	State State
+	Seq   int64
+	ID    string
+	// Key can name a type, an ID, or both.
+	Key       Key
+	EventType string
+	// Since and Until bound the time of delivery or, before that, of storing. Until is exclusive.
+	Since, Until time.Time
+}
+
+// Page is part of a list.
+type Page struct {
+	Entries []Entry
+	// Next is the cursor of the next page, or zero at the end.
+	Next int64
+}
+
+// Entry is a stored event as an operator sees it. Times that do not apply are zero.
+type Entry struct {
+	Message
+	Seq   int64
+	State State
+	// Size counts the bytes of payload and metadata.
+	Size                         int
+	StoredAt, DueAt, ProcessedAt time.Time
+	Attempts                     int
+	LastError                    string
+}
+
+type progressKey struct{}
+
+// WithProgress returns a context that has bulk actions report their total so far after each batch.
+func WithProgress(ctx context.Context, report func(done int)) context.Context {
+	return context.WithValue(ctx, progressKey{}, report)
+}
+
+// ReportProgress is how an [Admin] calls the function given to [WithProgress].
+func ReportProgress(ctx context.Context, done int) {
+	if report, ok := ctx.Value(progressKey{}).(func(int)); ok {
+		report(done)
+	}
+}

@@ -1,0 +1,97 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+const (
+	// surveyInterval bounds how long a freed partition stays without an owner.
+	surveyInterval = 700 * time.Millisecond
+	// checkInterval is how soon a running forwarder notices a schema that it must not use.
+	checkInterval = 30 * time.Second
+)
+
+// member keeps a forwarder's lease alive and its share of the partitions even.
+type member struct {
+	*run
+	fail      context.CancelCauseFunc
+	lastBeat  time.Time
+	lastCheck time.Time
+}
+
+func (m *member) step(ctx context.Context) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, max(m.config.Lease/2, time.Second))
+	defer cancel()
+	err := m.keepShare(ctx)
+	if now := time.Now(); err != nil || now.Sub(m.lastCheck) > checkInterval {
+		m.lastCheck = now
+		if err := m.store.Check(ctx); errors.Is(err, ErrIncompatible) {
+			m.fail(err)
+		}
+	}
+	return min(surveyInterval, m.config.Lease/6), err
+}
+
+func (m *member) keepShare(ctx context.Context) error {
+	if now := time.Now(); now.Sub(m.lastBeat) >= m.config.Lease/4 {
+		if err := m.store.Heartbeat(ctx, m.name, m.config.Lease); err != nil {
+			return err
+		}
+		m.lastBeat = now
+	}
+	survey, err := m.survey(ctx)
+	if err != nil {
+		return err
+	}
+	share, owned, free := shareOf(survey, m.name)
+	if drained := m.scheduler.shedTo(share); len(drained) > 0 {
+		return m.store.Release(ctx, drained)
+	}
+	if owned < share && free > 0 {
+		if err := m.store.Claim(ctx, m.name, share-owned); err != nil {
+			return err
+		}
+		_, err = m.survey(ctx)
+	}
+	return err
+}
+
+// survey tells the scheduler what this forwarder owns. It is the only source of that
+// knowledge, so a claim or a release whose answer was lost does no harm.
+func (m *member) survey(ctx context.Context) (Survey, error) {
+	survey, err := m.store.Survey(ctx)
+	if err != nil {
+		return survey, err
+	}
+	if !slices.Contains(survey.Forwarders, m.name) {
+		m.lastBeat = time.Time{}
+	}
+	var leases []Lease
+	for _, partition := range survey.Partitions {
+		if partition.Owner == m.name {
+			leases = append(leases, partition.Lease)
+		}
+	}
+	m.scheduler.own(leases, m.lastBeat.Add(m.config.Lease), survey.Due)
+	return survey, nil
+}
+
+// shareOf returns how many partitions a forwarder should own, how many it does, and how many are free.
+func shareOf(survey Survey, name string) (share, owned, free int) {
+	counts := map[string]int{}
+	for _, partition := range survey.Partitions {
+		counts[partition.Owner]++
+	}
+	// The remainder goes to those who own the most, so that few partitions move.
+	ranking := slices.SortedFunc(slices.Values(survey.Forwarders), func(a, b string) int {
+		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+	})
+	if rank := slices.Index(ranking, name); rank >= 0 {
+		share = (len(survey.Partitions) + len(ranking) - 1 - rank) / len(ranking)
+	}
+	return share, counts[name], counts[""]
+}

@@ -1,0 +1,268 @@
+package outbox
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// batchesPerScan spreads the cost of starting every scan at the head.
+	batchesPerScan = 32
+	// shortestPoll is the pause between polls while events flow.
+	shortestPoll = 10 * time.Millisecond
+	// scanGap lets a stream of commits share a scan.
+	scanGap = time.Millisecond
+	// retryGap paces retries while all of them fail.
+	retryGap = 250 * time.Millisecond
+	// longestProbeGap bounds how late the end of an outage is noticed.
+	longestProbeGap = time.Second
+	probesPerRound  = 8
+	// restFactor keeps slow reads that find nothing to a fifth of the time.
+	restFactor = 4
+)
+
+// reader brings events from the store to the scheduler. It also writes every outcome that
+// parks or releases a key, so that each read sees all earlier ones.
+type reader struct {
+	*run
+	view
+	// listing holds events that a scan found and that are not loaded yet: of each key, the next in order.
+	listing     []Ref
+	truncated   bool // the last scan did not list all there is
+	scanWanted  bool
+	lastFound   time.Time
+	nextPoll    time.Time
+	scanNotTill time.Time
+	retriedAt   time.Time
+	probeRounds int
+	nextProbe   time.Time
+	nextSample  time.Time
+}
+
+// view is the scheduler's state at the start of a step.
+type view struct {
+	leases     []Lease
+	generation int
+	known      int
+	paused     bool
+	outage     bool
+	dueAt      time.Time
+	retryWorks bool
+}
+
+func (r *reader) step(ctx context.Context) (time.Duration, error) {
+	if err := r.settle(ctx, &r.scheduler.parkings); err != nil {
+		return 0, err
+	}
+	previous := r.generation
+	if r.view = r.scheduler.view(); r.generation != previous {
+		r.listing, r.scanWanted = nil, true
+	}
+	switch {
+	case r.paused:
+		return r.config.PollInterval, nil
+	case r.outage:
+		return r.probe(ctx)
+	}
+	r.probeRounds = 0
+	untilDue, err := r.readParked(ctx)
+	if err != nil {
+		return 0, err
+	}
+	untilPoll, err := r.readPending(ctx)
+	return min(untilDue, untilPoll), err
+}
+
+func (r *reader) wait(ctx context.Context, limit time.Duration) {
+	if limit <= 0 {
+		return
+	}
+	committed := r.scheduler.committed
+	if r.scanWanted {
+		committed = nil
+	}
+	select {
+	case <-ctx.Done():
+	case <-r.scheduler.attention:
+	case <-time.After(limit):
+	case <-committed:
+		r.scanWanted = true
+	}
+}
+
+// readPending loads the next batch of the listing, or else scans for more.
+func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
+	var batch []Ref
+	if batch, r.listing = r.scheduler.pick(r.listing); len(batch) > 0 {
+		r.lastFound = time.Now()
+		found, err := r.load(ctx, batch)
+		if found == 0 {
+			r.scanNotTill = time.Now().Add(shortestPoll) // A lost lease looks like this.
+		}
+		// A key that has run out of listed events may have more.
+		r.scanWanted = r.scanWanted || r.truncated
+		return 0, err
+	}
+	at := r.scanNotTill
+	if !r.scanWanted && r.nextPoll.After(at) {
+		at = r.nextPoll
+	}
+	if pause := time.Until(at); pause > 0 {
+		return pause, nil
+	}
+	return 0, r.scan(ctx)
+}
+
+// scan extends the listing. What is left in it belongs to keys that have no room, so the scan looks past them.
+func (r *reader) scan(ctx context.Context) error {
+	crowded := map[int64]struct{}{}
+	for _, ref := range r.listing {
+		crowded[ref.Hash] = struct{}{}
+	}
+	limit := r.known + max(batchesPerScan*r.config.BatchSize-len(r.listing), r.config.BatchSize)
+	start := time.Now()
+	var refs []Ref
+	if len(crowded) <= maxCrowded && len(r.listing) < 4*batchesPerScan*r.config.BatchSize {
+		var err error
+		if refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(crowded)), Limit: limit}); err != nil {
+			return err
+		}
+	}
+	r.truncated = len(refs) == limit || len(crowded) > 0
+	refs = r.scheduler.unknown(refs)
+	r.listing = append(r.listing, refs...)
+
+	now := time.Now()
+	r.scanWanted, r.scanNotTill = false, start.Add(scanGap)
+	if len(refs) == 0 {
+		r.scanNotTill = start.Add(max(scanGap, min(now.Sub(start)*(1+restFactor), longestProbeGap)))
+	}
+	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
+	return nil
+}
+
+// maxCrowded bounds a scan's exceptions. With more, there are keys enough to keep the workers busy.
+const maxCrowded = 900
+
+// readParked loads the parked events that are due, and returns the time until it should again.
+func (r *reader) readParked(ctx context.Context) (time.Duration, error) {
+	if r.dueAt.IsZero() {
+		return time.Hour, nil
+	}
+	pause := time.Until(r.dueAt)
+	if !r.retryWorks {
+		pause = max(pause, time.Until(r.retriedAt.Add(retryGap)))
+	}
+	if pause > 0 {
+		return pause, nil
+	}
+	return 0, r.loadDue(ctx, r.config.BatchSize, true)
+}
+
+func (r *reader) loadDue(ctx context.Context, limit int, withFollowers bool) error {
+	inMemory := r.scheduler.beginDue()
+	refs, next, err := r.store.Due(ctx, r.leases, limit+inMemory+1)
+	if err != nil {
+		return err // The next survey asks again.
+	}
+	if !withFollowers {
+		refs = slices.DeleteFunc(refs, func(ref Ref) bool { return ref.Behind })
+	}
+	batch := r.scheduler.pickDue(refs, limit, next)
+	if len(batch) == 0 {
+		return nil
+	}
+	r.retriedAt = time.Now()
+	_, err = r.load(ctx, batch)
+	return err
+}
+
+// probe tries a few different keys while every publish fails, and leaves the backlog alone.
+func (r *reader) probe(ctx context.Context) (time.Duration, error) {
+	r.listing, r.scanWanted = nil, true
+	if pause := time.Until(r.nextProbe); pause > 0 {
+		return pause, nil
+	}
+	r.probeRounds++
+	r.nextProbe = time.Now().Add(backoff(min(r.config.MinBackoff, longestProbeGap), longestProbeGap, r.probeRounds))
+	if err := r.loadDue(ctx, probesPerRound, false); err != nil || time.Now().Before(r.nextSample) {
+		return 0, err
+	}
+	start := time.Now()
+	refs, err := r.store.Sample(ctx, r.leases, 2*probesPerRound)
+	r.nextSample = time.Now().Add(restFactor * time.Since(start))
+	if err != nil {
+		return 0, err
+	}
+	if batch, _ := r.scheduler.pick(r.scheduler.unknown(refs)); len(batch) > 0 {
+		_, err = r.load(ctx, batch)
+	}
+	return 0, err
+}
+
+func (r *reader) load(ctx context.Context, batch []Ref) (found int, err error) {
+	records, err := r.store.Load(ctx, r.leases, batch)
+	if err != nil {
+		r.listing, r.scanWanted = nil, true // Going on without this batch would skip events.
+		return 0, err
+	}
+	r.scheduler.admit(r.generation, records)
+	return len(records), nil
+}
+
+func (s *scheduler) view() view {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	leases := s.leases()
+	return view{
+		leases: leases, generation: s.generation, known: s.known, dueAt: s.dueAt,
+		paused: len(leases) == 0 || s.overdrawn() || s.buffer.exhausted() || time.Now().After(s.validUntil),
+		outage: s.health.outage(), retryWorks: !s.health.retryFailed,
+	}
+}
+
+func (s *scheduler) unknown(refs []Ref) []Ref {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(refs, s.isKnown)
+}
+
+func (s *scheduler) pick(listing []Ref) (batch, rest []Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.buffer.pick(listing)
+}
+
+// beginDue resets the time to look at parked events, and counts those that a listing may repeat.
+func (s *scheduler) beginDue() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dueAt = time.Time{}
+	return s.buffer.parked + len(s.parkings.entries)
+}
+
+// pickDue chooses a batch among the keys whose first parked event is not in memory already.
+func (s *scheduler) pickDue(refs []Ref, limit int, next time.Duration) (batch []Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if next > 0 {
+		s.lookAtParked(time.Now().Add(next))
+	}
+	known, weight := false, 0
+	for _, ref := range refs {
+		if !ref.Behind {
+			known = s.isKnown(ref)
+		}
+		if len(batch) == limit || weight >= s.buffer.batch {
+			s.lookAtParked(time.Now())
+			break
+		}
+		if !known && (!ref.Behind || s.buffer.hasRoom()) {
+			batch = append(batch, ref)
+			weight += ref.weight()
+		}
+	}
+	return batch
+}

@@ -1,0 +1,235 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// Publisher hands messages to a broker. It is called from many goroutines at once.
+type Publisher interface {
+	// Publish returns nil only once the broker has confirmed the message.
+	// It can mark its error as [Permanent] or [Unavailable].
+	Publish(ctx context.Context, message *Message) error
+}
+
+// PublisherFunc makes a function a [Publisher].
+type PublisherFunc func(ctx context.Context, message *Message) error
+
+// Publish calls f.
+func (f PublisherFunc) Publish(ctx context.Context, message *Message) error { return f(ctx, message) }
+
+// Relay moves events from a [Store] to a [Publisher]: keys side by side, each key in order.
+// Any number of relays can share one store.
+type Relay struct {
+	store     Store
+	publisher Publisher
+	config    RelayConfig
+}
+
+// NewRelay returns a relay, or an error that names the invalid field of config.
+func NewRelay(store Store, publisher Publisher, config RelayConfig) (*Relay, error) {
+	if store == nil || publisher == nil {
+		return nil, errors.New("outbox: a relay needs a store and a publisher")
+	}
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	return &Relay{store, publisher, config}, nil
+}
+
+// Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures
+// of the database and the broker, except for an [ErrIncompatible], which it returns.
+func (r *Relay) Run(ctx context.Context) error {
+	name := r.config.uniqueName()
+	run := &run{Relay: r, name: name, log: r.config.Logger.With("forwarder", name)}
+	if err := run.awaitStore(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	return run.deliver(ctx)
+}
+
+// run is one call of [Relay.Run]. Its loops meet in the scheduler.
+type run struct {
+	*Relay
+	name      string
+	log       *slog.Logger
+	scheduler *scheduler
+}
+
+const (
+	// storeTimeout bounds one call to the store, so that a dead connection cannot stop a loop.
+	storeTimeout    = 30 * time.Second
+	minStoreBackoff = 20 * time.Millisecond
+	maxStoreBackoff = 2 * time.Second
+)
+
+func (r *run) awaitStore(ctx context.Context) (incompatible error) {
+	r.loop(ctx, "check the schema", nil, func(ctx context.Context) (time.Duration, error) {
+		err := r.store.Check(ctx)
+		if errors.Is(err, ErrIncompatible) {
+			incompatible, err = err, nil
+		}
+		return finished, err
+	})
+	return incompatible
+}
+
+func (r *run) deliver(ctx context.Context) error {
+	// Leases and outcomes outlive ctx, for as long as publishes do.
+	lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+
+	s := newScheduler(lasting, r.publisher, r.config, r.log)
+	r.scheduler = s
+	defer r.store.Notify(s.committed)()
+	reader, member := &reader{run: r, lastFound: time.Now()}, &member{run: r, fail: fail}
+	var loops sync.WaitGroup
+	loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
+	loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
+	loops.Go(func() { r.loop(lasting, "keep the lease", s.resurvey.wait, member.step) })
+	loops.Go(func() { r.loop(lasting, "record deliveries", s.confirmed.wait, r.recordDeliveries) })
+	loops.Go(func() { r.loop(lasting, "time publishes out", nil, s.timeOut) })
+	<-ctx.Done()
+
+	// Publishes get most of the time; the rest is for recording them.
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.config.StopTimeout)
+	defer cancel()
+	s.stop(r.config.StopTimeout * 3 / 4)
+	abort()
+	loops.Wait()
+	err := r.signOff(last, member)
+	if cause := context.Cause(ctx); errors.Is(cause, ErrIncompatible) {
+		return cause
+	}
+	return err
+}
+
+// signOff records what is left and frees the partitions.
+func (r *run) signOff(ctx context.Context, member *member) (err error) {
+	for failures := 1; failures <= 3; failures++ {
+		if err = errors.Join(r.settle(ctx, &r.scheduler.deliveries), r.settle(ctx, &r.scheduler.parkings)); err == nil {
+			break
+		}
+		if errors.Is(err, ErrLeaseLost) {
+			_, _ = member.survey(ctx) // The next attempt shows whether it helped.
+		}
+		sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures))
+	}
+	if err = errors.Join(err, r.store.Heartbeat(ctx, r.name, 0)); err != nil {
+		return errors.Join(errors.New("outbox: the stop was not clean, so some events may be delivered again"), err)
+	}
+	return nil
+}
+
+// settle writes the outcomes of a queue to the store. They stay queued if that fails.
+func (r *run) settle(ctx context.Context, queue *outcomeQueue) error {
+	leases, outcomes := r.scheduler.unsettled(queue)
+	if len(outcomes) > 0 {
+		if err := r.store.Settle(ctx, leases, outcomes); err != nil {
+			if errors.Is(err, ErrLeaseLost) {
+				r.scheduler.resurvey.raise()
+			}
+			return err
+		}
+	}
+	r.scheduler.settled(queue)
+	return nil
+}
+
+// deleteLinger gathers deliveries, so that a trickle of events does not cost one commit each.
+const deleteLinger = 20 * time.Millisecond
+
+func (r *run) recordDeliveries(ctx context.Context) (time.Duration, error) {
+	r.scheduler.batchConfirmed.wait(ctx, deleteLinger)
+	return time.Hour, r.settle(ctx, &r.scheduler.deliveries)
+}
+
+// expire clears the history in bounded batches.
+func (r *run) expire(ctx context.Context) (time.Duration, error) {
+	const batch = 5000
+	if r.config.Retention == 0 {
+		return finished, nil
+	}
+	if !r.scheduler.owns(0) { // One forwarder is enough.
+		return time.Second, nil
+	}
+	start := time.Now()
+	removed, err := r.store.Expire(ctx, r.config.Retention, batch)
+	if removed == batch {
+		return time.Since(start), err
+	}
+	return min(max(r.config.Retention/10, time.Second), time.Minute), err
+}
+
+// finished is the pause that ends a loop.
+const finished time.Duration = -1
+
+// loop repeats step until ctx ends. After a success it waits for the pause that step asks for,
+// which wait may cut short. After a failure it logs and backs off.
+func (r *run) loop(
+	ctx context.Context, job string,
+	wait func(context.Context, time.Duration), step func(context.Context) (time.Duration, error),
+) {
+	if wait == nil {
+		wait = sleep
+	}
+	for failures := 0; ctx.Err() == nil; {
+		stepCtx, cancel := context.WithTimeout(ctx, storeTimeout)
+		pause, err := step(stepCtx)
+		cancel()
+		switch {
+		case ctx.Err() != nil, err == nil && pause == finished:
+			return
+		case err != nil:
+			failures++
+			r.log.Warn("outbox: cannot "+job+"; will retry", "error", err, "failures", failures)
+			sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures))
+		default:
+			failures = 0
+			wait(ctx, pause)
+		}
+	}
+}
+
+// backoff doubles from first to limit, and takes up to a quarter off at random.
+func backoff(first, limit time.Duration, failures int) time.Duration {
+	pause := first
+	for ; failures > 1 && pause < limit; failures-- {
+		pause *= 2
+	}
+	// Few distinct values let the store update many failures in one statement.
+	pause = min(pause, limit)
+	return pause - pause/16*rand.N[time.Duration](5)
+}
+
+// signal wakes one loop. Raising it twice is the same as once.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func (s signal) wait(ctx context.Context, limit time.Duration) {
+	if limit <= 0 {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-s:
+	case <-time.After(limit):
+	}
+}
+
+func sleep(ctx context.Context, pause time.Duration) { signal(nil).wait(ctx, pause) }

@@ -1,0 +1,142 @@
+package outbox
+
+import (
+	"context"
+	"time"
+)
+
+// Store is what a [Relay] needs of a database. The dialects package implements it for SQL.
+//
+// A stored event is either pending, on the hot path, or parked: held after a failure, waiting
+// behind a held one, dead or delayed. Keys hash to partitions, and each partition has one owner.
+type Store interface {
+	// Check returns an [ErrIncompatible] if the server or the schema cannot be used.
+	Check(ctx context.Context) error
+	// Heartbeat keeps a forwarder, and so its partitions, alive for the length of lease.
+	// A lease of zero signs it off, which frees its partitions.
+	Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error
+	// Survey reports who is alive and who owns what.
+	Survey(ctx context.Context) (Survey, error)
+	// Claim takes up to n partitions that have no live owner, and raises their tokens.
+	Claim(ctx context.Context, forwarder string, n int) error
+	// Release hands partitions back, and raises their tokens. It ignores leases that are lost.
+	Release(ctx context.Context, leases []Lease) error
+
+	// Scan lists pending events in sequence order, from the head and as of one instant.
+	Scan(ctx context.Context, scan Scan) ([]Ref, error)
+	// Sample lists up to limit pending events that wait for no other, over as many topics as it can.
+	Sample(ctx context.Context, leases []Lease, limit int) ([]Ref, error)
+	// Due lists up to limit parked events whose time has come, each followed by some that wait behind it.
+	// It also returns the time until the next one is due, or zero if there is none.
+	Due(ctx context.Context, leases []Lease, limit int) ([]Ref, time.Duration, error)
+	// Load reads events, all pending or all parked, in the order of refs. It leaves out those that
+	// are gone, and returns none if a lease is lost.
+	Load(ctx context.Context, leases []Lease, refs []Ref) ([]Record, error)
+	// Settle applies all outcomes or, with [ErrLeaseLost] if a lease is lost, none. It may be repeated.
+	// A key that is left with waiting events and nothing ahead of them has its first made due.
+	Settle(ctx context.Context, leases []Lease, outcomes []Outcome) error
+
+	// Expire removes up to limit events that were delivered more than retention ago, and counts them.
+	Expire(ctx context.Context, retention time.Duration, limit int) (int, error)
+	// Notify signals wake, without blocking, after commits in this process, until stop is called.
+	Notify(wake chan<- struct{}) (stop func())
+}
+
+// Lease is the ownership of one partition. Its token rises with every change of owner.
+type Lease struct {
+	Partition int
+	Token     int64
+}
+
+// Survey is the state of the forwarders at one instant.
+type Survey struct {
+	// Forwarders lists those that are alive.
+	Forwarders []string
+	// Partitions lists all partitions, in order.
+	Partitions []Partition
+	// Due reports whether a parked event is due within a second.
+	Due bool
+}
+
+// Partition is a partition and its live owner, if it has one.
+type Partition struct {
+	Lease
+	Owner string
+}
+
+// Scan selects pending events.
+type Scan struct {
+	Leases []Lease
+	// Except leaves out the keys with these hashes.
+	Except []int64
+	Limit  int
+}
+
+// Ref points to a stored event.
+type Ref struct {
+	// Seq is the event's position. Within a key, it follows commit order.
+	Seq int64
+	// Hash is the hash of the event's key, or of its ID if it has none.
+	Hash      int64
+	Partition int
+	// Size counts the bytes of payload and metadata.
+	Size   int
+	Parked bool
+	// Behind marks a parked event that waits for the one listed before it.
+	Behind bool
+}
+
+// Record is a stored event. Its message has every default filled in, and is
+// Unordered if it has no key, was delayed, or no longer holds its key.
+type Record struct {
+	Ref
+	Message
+	// Attempts counts failed publishes, and Strikes those that were the event's own fault.
+	Attempts, Strikes int
+	// Blocked marks a pending event whose key has parked events.
+	Blocked bool
+	// Early marks a pending event whose delay has not passed.
+	Early bool
+	// Discard marks an event that an operator asked to discard.
+	Discard bool
+	// Unreadable says why the row makes no message.
+	Unreadable error
+}
+
+// Verdict says what becomes of an event.
+type Verdict int
+
+// The verdicts.
+const (
+	// Delete removes an event that was delivered or discarded.
+	Delete Verdict = iota
+	// Retain moves a delivered event to the history.
+	Retain
+	// Hold parks an event until its next attempt.
+	Hold
+	// Bury parks an event as a dead letter.
+	Bury
+	// Wait parks an event behind its key's held or dead one.
+	Wait
+	// Postpone parks an event until its delay has passed.
+	Postpone
+)
+
+// Outcome is the relay's decision on one event.
+type Outcome struct {
+	Ref
+	Verdict Verdict
+	// Key is the key that the event holds or waits for, if any.
+	Key Key
+	// Failure goes with [Hold] and [Bury].
+	Failure *Failure
+}
+
+// Failure describes a failed attempt.
+type Failure struct {
+	Error             string
+	Attempts, Strikes int
+	RetryIn           time.Duration
+	// HoldsKey keeps the key's later events waiting.
+	HoldsKey bool
+}
