@@ -1,0 +1,96 @@
+package dialects
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+const createMigrations = `CREATE TABLE IF NOT EXISTS {migrations} (
+	version       INTEGER NOT NULL PRIMARY KEY,
+	oldest_reader INTEGER NOT NULL
+)`
+
+// Migrate creates or upgrades the tables. Many processes may call it at once, and it resumes after an interruption.
+// When there is nothing to do it only reads, so it needs no right to change the schema then.
+func (s *Store) Migrate(ctx context.Context) error {
+	err := s.Check(ctx)
+	if !errors.Is(err, errMissingTable) && !errors.Is(err, errOldSchema) {
+		return err
+	}
+	err = s.onConnection(ctx, s.dialect.LockMigrations, s.dialect.UnlockMigrations, func(conn *sql.Conn) error {
+		locked := session{s, ctx, conn}
+		if err := locked.exec(createMigrations); err != nil {
+			return err
+		}
+		version, err := locked.version()
+		if err != nil {
+			return err
+		}
+		for _, statement := range s.migrationsAfter(version) {
+			if err := locked.exec(statement); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("outbox: migrate: %w", err)
+	}
+	return nil
+}
+
+// MigrationSQL returns what Migrate would run on a schema of the given version, for another
+// migration tool. A database without the tables has version 0. It needs no connection.
+func (s *Store) MigrationSQL(version int) string {
+	statements := s.migrationsAfter(max(version, 0))
+	if version <= 0 {
+		statements = slices.Insert(statements, 0, createMigrations)
+	}
+	var script strings.Builder
+	for _, statement := range statements {
+		script.WriteString(s.sql.Expand(statement) + ";\n\n")
+	}
+	return script.String()
+}
+
+func (s *Store) migrationsAfter(version int) (statements []string) {
+	for ; version < len(s.dialect.Migrations); version++ {
+		migration := s.dialect.Migrations[version]
+		statements = append(statements, migration.Statements...)
+		statements = append(statements,
+			fmt.Sprintf("INSERT INTO {migrations} (version, oldest_reader) VALUES (%d, %d)", version+1, migration.OldestReader))
+	}
+	return statements
+}
+
+var errOldSchema = errors.New("the outbox's tables are out of date; run Store.Migrate or gormbox migrate")
+
+// Check implements [outbox.Store].
+func (s *Store) Check(ctx context.Context) error {
+	if err := s.dialect.CheckServer(ctx, s.db); err != nil {
+		return err
+	}
+	version, err := s.pool(ctx).version()
+	if err == nil && version < len(s.dialect.Migrations) {
+		return fmt.Errorf("%w: %w", outbox.ErrIncompatible, errOldSchema)
+	}
+	return err
+}
+
+// version returns the schema's version, or an error if that is too new for this code.
+func (s session) version() (int, error) {
+	var version, oldestReader int
+	err := s.each([]any{&version, &oldestReader}, nil,
+		"SELECT COALESCE(MAX(version), 0), COALESCE(MAX(oldest_reader), 0) FROM {migrations}")
+	if known := len(s.dialect.Migrations); oldestReader > known {
+		return 0, fmt.Errorf("%w: the outbox's schema has version %d, which code for version %d cannot use; upgrade gormbox",
+			outbox.ErrIncompatible, version, known)
+	}
+	return version, err
+}

@@ -1,0 +1,135 @@
+package dialects
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// The places of a parked event in its key's line.
+const (
+	first  = "0" // it holds the key
+	behind = "1" // it waits for the first
+	apart  = "2" // it has no order
+)
+
+// Conditions on a pending event e.
+const (
+	isUnordered = "(e.unordered OR e.deliver_at IS NOT NULL)"
+	// The first half spares the lookup by key while nothing is parked.
+	isBlocked = `(EXISTS (SELECT 1 FROM {parked} WHERE state IN ('held', 'dead', 'discarded')) AND NOT ` + isUnordered + `
+		AND (SELECT 1 FROM {parked} p WHERE p.aggregate_id = {bytes e.aggregate_id}
+			AND p.aggregate_type = {bytes e.aggregate_type} AND p.place = ` + first + ` LIMIT 1) IS NOT NULL)`
+)
+
+// refs runs a query for seq, key_hash and size.
+func (s session) refs(kind outbox.Ref, template string, args ...any) (refs []outbox.Ref, err error) {
+	err = s.each([]any{&kind.Seq, &kind.Hash, &kind.Size}, func() { refs = append(refs, s.placed(kind)) }, template, args...)
+	return refs, err
+}
+
+func (s *Store) placed(ref outbox.Ref) outbox.Ref {
+	ref.Partition = int(ref.Hash & int64(s.dialect.Partitions-1))
+	return ref
+}
+
+// Scan implements [outbox.Store].
+func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, err error) {
+	template, args := "SELECT seq, key_hash, size FROM {events} WHERE "+inMask, []any{fenceOf(scan.Leases).mask}
+	if len(scan.Except) > 0 {
+		template, args = template+" AND NOT (key_hash ?)", append(args, sqldialect.Set(scan.Except))
+	}
+	mark, err := s.markFloor(ctx, scan.Leases)
+	if err != nil {
+		return nil, err
+	}
+	if mark.start > 0 {
+		template += " AND seq >= CASE WHEN " + s.dialect.Epoch + " = ? THEN CAST(? AS {bigint}) ELSE 0 END"
+		args = append(args, s.sql.Expand("{events}"), mark.epoch, mark.start)
+	}
+	err = s.read(ctx, 0, func(on session) error {
+		refs, err = on.refs(outbox.Ref{}, template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)...)
+		return err
+	})
+	s.floor.raise(mark, scan, refs, err)
+	if len(refs) >= largeRead {
+		s.busyUntil.Store(time.Now().Add(busyPeriod).UnixNano())
+	}
+	return refs, err
+}
+
+// Sample implements [outbox.Store]. It takes the newest key of each topic, and keys at random.
+func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
+	return s.pool(ctx).refs(outbox.Ref{}, `
+		WITH firsts AS (
+			SELECT MIN(seq) AS seq FROM {events} e WHERE `+inMask+`
+			GROUP BY key_hash, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),
+		free AS (
+			SELECT e.seq, e.topic, e.aggregate_type FROM firsts JOIN {events} e ON e.seq = firsts.seq
+			WHERE (e.deliver_at IS NULL OR e.deliver_at <= {now}) AND NOT `+isBlocked+`)
+		SELECT e.seq, key_hash, size FROM (
+			SELECT seq FROM (SELECT MAX(seq) AS seq FROM free GROUP BY topic, aggregate_type ORDER BY {random} LIMIT ?) by_topic
+			UNION SELECT seq FROM (SELECT seq FROM free ORDER BY {random} LIMIT ?) at_random
+		) chosen JOIN {events} e ON e.seq = chosen.seq ORDER BY e.seq`,
+		fenceOf(leases).mask, (limit+1)/2, limit/2)
+}
+
+// keysWithFollowers bounds the queries of one call to Due. More keys fill a batch by themselves.
+const keysWithFollowers = 32
+
+const ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
+
+// Due implements [outbox.Store].
+func (s *Store) Due(ctx context.Context, leases []outbox.Lease, limit int) (refs []outbox.Ref, next time.Duration, err error) {
+	mask := fenceOf(leases).mask
+	err = s.read(ctx, largeRead, func(on session) error {
+		// This comes first, so that an event that falls due between the two queries is in one of them.
+		until, err := on.numbers("SELECT {micros due_at} - {micros {now}} FROM {parked} WHERE due_at > {now} AND "+inMask+
+			" ORDER BY due_at LIMIT 1", mask)
+		if err != nil {
+			return err
+		}
+		if len(until) > 0 {
+			next = time.Duration(min(max(until[0], 1), time.Hour.Microseconds())) * time.Microsecond
+		}
+		refs, err = on.due(mask, limit)
+		return err
+	})
+	return refs, next, err
+}
+
+func (s session) due(mask int64, limit int) ([]outbox.Ref, error) {
+	var (
+		heads    []outbox.Ref
+		head     = outbox.Ref{Parked: true}
+		key      outbox.Key
+		released bool // it has not failed since it came first, so those behind it are likely to follow
+		keys     = map[int64]outbox.Key{}
+	)
+	err := s.each([]any{&head.Seq, &head.Hash, &head.Size, &key.Type, &key.ID, &released}, func() {
+		if heads = append(heads, s.placed(head)); released && len(keys) < keysWithFollowers {
+			keys[head.Seq] = key
+		}
+	}, `SELECT seq, key_hash, size, aggregate_type, aggregate_id, place = `+first+` AND attempts = 0 AND state = 'held'
+		FROM {parked} WHERE due_at <= {now} AND `+inMask+` ORDER BY due_at LIMIT ?`, mask, limit)
+	if err != nil || len(keys) == 0 || limit-len(heads) < len(keys) {
+		return heads, err
+	}
+	var refs []outbox.Ref
+	for _, head := range heads {
+		refs = append(refs, head)
+		if key, ok := keys[head.Seq]; ok {
+			followers, err := s.refs(outbox.Ref{Parked: true, Behind: true},
+				"SELECT seq, key_hash, size FROM {parked} WHERE "+ofKey+" AND place = "+behind+" ORDER BY place, seq LIMIT ?",
+				key.ID, key.Type, (limit-len(heads))/len(keys))
+			if err != nil {
+				return nil, err
+			}
+			refs = slices.Concat(refs, followers)
+		}
+	}
+	return refs, nil
+}

@@ -1,0 +1,162 @@
+package dialects
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Executor runs SQL. [*sql.Tx] is one.
+type Executor interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// session runs templates on the pool, a connection or a transaction.
+type session struct {
+	*Store
+	ctx context.Context
+	on  Executor
+}
+
+func (s *Store) pool(ctx context.Context) session { return session{s, ctx, s.db} }
+
+func (s session) exec(template string, args ...any) error {
+	_, err := s.change(template, args...)
+	return err
+}
+
+// change returns the number of rows that a statement changed.
+func (s session) change(template string, args ...any) (int, error) {
+	statement, args := s.sql.Render(template, args...)
+	result, err := s.on.ExecContext(s.ctx, statement, args...)
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	changed, _ := result.RowsAffected() // Only DDL has none.
+	return int(changed), nil
+}
+
+// changeEach runs a statement, whose last parameter is a set, on all of seqs.
+func (s session) changeEach(seqs sqldialect.Set, template string, args ...any) (total int, err error) {
+	for chunk := range slices.Chunk(seqs, s.dialect.MaxSet) {
+		changed, err := s.change(template, append(args, chunk)...)
+		if err != nil {
+			return total, err
+		}
+		total += changed
+	}
+	return total, nil
+}
+
+// each scans every row of a query into columns, and calls visit, which may be nil.
+func (s session) each(columns []any, visit func(), template string, args ...any) error {
+	statement, args := s.sql.Render(template, args...)
+	rows, err := s.on.QueryContext(s.ctx, statement, args...)
+	if err != nil {
+		return s.explain(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(columns...); err != nil {
+			return err
+		}
+		if visit != nil {
+			visit()
+		}
+	}
+	return s.explain(rows.Err())
+}
+
+// numbers returns the one column of a query.
+func (s session) numbers(template string, args ...any) (set sqldialect.Set, err error) {
+	var n int64
+	err = s.each([]any{&n}, func() { set = append(set, n) }, template, args...)
+	return set, err
+}
+
+var errMissingTable = errors.New("the outbox's tables are missing; run Store.Migrate or gormbox migrate")
+
+func (s *Store) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	var coded interface{ SQLState() string }
+	if strings.Contains(err.Error(), s.dialect.MissingTable) || errors.As(err, &coded) && coded.SQLState() == s.dialect.MissingTable {
+		return fmt.Errorf("%w: %w: %w", outbox.ErrIncompatible, errMissingTable, err)
+	}
+	return err
+}
+
+// onConnection runs work on one connection, between two statements. If the second is not reached,
+// the connection is closed: the pool is the application's, and must not get it back changed.
+func (s *Store) onConnection(ctx context.Context, before []string, after string, work func(*sql.Conn) error) error {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	on := session{s, ctx, conn}
+	for _, statement := range before {
+		if err == nil {
+			err = on.exec(statement)
+		}
+	}
+	if err == nil {
+		err = work(conn)
+	}
+	if err == nil {
+		err = on.exec(after)
+	}
+	if err != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	return err
+}
+
+// transact runs work in a short transaction of the forwarder's kind.
+func (s *Store) transact(ctx context.Context, work func(session) error) error {
+	run := func(begin func(context.Context, *sql.TxOptions) (*sql.Tx, error)) error {
+		tx, err := begin(ctx, &sql.TxOptions{Isolation: s.dialect.Isolation})
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
+		in := session{s, ctx, tx}
+		if s.dialect.Begin != "" {
+			if err := in.exec(s.dialect.Begin); err != nil {
+				return err
+			}
+		}
+		if err := work(in); err != nil {
+			return err
+		}
+		return tx.Commit()
+	}
+	if s.dialect.Borrow == "" {
+		return run(s.db.BeginTx)
+	}
+	return s.onConnection(ctx, []string{s.dialect.Borrow}, s.dialect.Return, func(conn *sql.Conn) error { return run(conn.BeginTx) })
+}
+
+const (
+	// largeRead is the number of rows from which a bad plan costs more than a transaction.
+	largeRead  = 64
+	busyPeriod = time.Second
+)
+
+// read runs queries that expect about so many rows.
+func (s *Store) read(ctx context.Context, rows int, work func(session) error) error {
+	if s.dialect.TunesReads && (rows >= largeRead || time.Now().UnixNano() < s.busyUntil.Load()) {
+		return s.transact(ctx, work)
+	}
+	return work(s.pool(ctx))
+}

@@ -1,0 +1,63 @@
+// Package sqlite is the dialect of SQLite 3.37 and later. It works with any database/sql driver.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Dialect returns the dialect, for [dialects.New].
+func Dialect() dialects.Dialect { return &dialect }
+
+// now counts microseconds after the epoch, as every time column does. The clock ticks in milliseconds.
+const now = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
+
+var dialect = sqldialect.Dialect{
+	Name:         "sqlite",
+	Partitions:   1,
+	Quote:        `"`,
+	MaxSet:       10_000,
+	MissingTable: "no such table",
+	Macros: map[string]string{
+		"now":       now,
+		"epoch":     "0",
+		"after":     "(" + now + " + _)",
+		"at":        "_",
+		"micros":    "_",
+		"bytes":     "_",
+		"id":        "_",
+		"partition": "0",
+		"random":    "random()",
+		"bigint":    "BIGINT",
+		"delete":    "DELETE FROM _",
+		"update":    "UPDATE _",
+		"claim":     "",
+		"share":     "",
+		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at",
+	},
+	CheckServer: checkServer,
+
+	// The write lock is the locker. A transaction that reads first could not wait for it.
+	Begin: "UPDATE {partitions} SET token = token WHERE id < 0",
+
+	LockMigrations:   []string{"BEGIN IMMEDIATE"},
+	UnlockMigrations: "COMMIT",
+	Migrations:       []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+}
+
+func checkServer(ctx context.Context, db *sql.DB) error {
+	var version string
+	if err := db.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version); err != nil {
+		return err
+	}
+	var minor int
+	if _, err := fmt.Sscanf(version, "3.%d", &minor); err == nil && minor < 37 {
+		return fmt.Errorf("%w: SQLite %s is too old; upgrade the driver to one with 3.37 or later", outbox.ErrIncompatible, version)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+// Package dialects is the outbox's SQL store, written once over database/sql.
+// Its subpackages hold what differs between Postgres, MySQL and SQLite.
+//
+// GORM applications get their store from gormplugin.Store. Others call [New].
+package dialects
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Dialect is the SQL of one kind of database. The subpackages provide them.
+type Dialect = *sqldialect.Dialect
+
+// Config says where events are stored and what they get on the way. The zero value is ready for use.
+type Config struct {
+	// Prefix starts the name of every table. It defaults to "outbox_".
+	Prefix string
+	// Schema holds the tables (on MySQL it is a database). It must exist, and defaults to the connection's.
+	Schema string
+	// Limits bounds the size of an event.
+	Limits outbox.Limits
+	// Topic chooses the topic of an event that names none, as [outbox.TopicByEventName] does.
+	// By default, or if it returns "", the topic is the aggregate type.
+	Topic func(*outbox.Message) string
+	// Metadata adds entries from the write's context, such as a tenant. An event's own entries win.
+	Metadata func(context.Context) map[string]string
+}
+
+// Store keeps an outbox in a SQL database. It is an [outbox.Store] and an [outbox.Admin], and safe for concurrent use.
+type Store struct {
+	db        *sql.DB
+	dialect   Dialect
+	config    Config
+	sql       *sqldialect.Renderer
+	listeners *sync.Map // of chan<- struct{}
+	floor     floor
+	// busyUntil, in Unix nanoseconds, is how long reads count as large.
+	busyUntil atomic.Int64
+}
+
+var (
+	_ outbox.Store = (*Store)(nil)
+	_ outbox.Admin = (*Store)(nil)
+
+	validPrefix = regexp.MustCompile(`^[A-Za-z_]\w{0,31}$`)
+)
+
+// New returns a store on db. It runs no SQL: see [Store.Migrate].
+func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
+	config.Prefix = cmp.Or(config.Prefix, "outbox_")
+	switch {
+	case dialect == nil:
+		return nil, errors.New("outbox: a store needs a dialect")
+	case !validPrefix.MatchString(config.Prefix):
+		return nil, fmt.Errorf("outbox: Prefix %q must be up to 32 letters, digits and underscores, and not start with a digit", config.Prefix)
+	case strings.ContainsAny(config.Schema, "?{}$\x00"):
+		return nil, fmt.Errorf("outbox: Schema %q must not hold ?, {, }, $ or NUL", config.Schema)
+	case config.Schema != "" && !dialect.HasSchemas:
+		return nil, fmt.Errorf("outbox: %s has no schemas; set a Prefix instead of a Schema", dialect.Name)
+	}
+	if err := config.Limits.Validate(); err != nil {
+		return nil, err
+	}
+	renderer := sqldialect.NewRenderer(dialect, config.Schema, config.Prefix)
+	return &Store{db: db, dialect: dialect, config: config, sql: renderer, listeners: &sync.Map{}}, nil
+}
+
+// WithPool returns the same outbox on another pool of the same database, so that a forwarder
+// need not share the application's connections. Commits still wake it.
+func (s *Store) WithPool(db *sql.DB) *Store {
+	return &Store{db: db, dialect: s.dialect, config: s.config, sql: s.sql, listeners: s.listeners}
+}
+
+// Notify implements [outbox.Store].
+func (s *Store) Notify(wake chan<- struct{}) (stop func()) {
+	s.listeners.Store(wake, nil)
+	return func() { s.listeners.Delete(wake) }
+}
+
+// Wake tells the forwarders in this process that events were committed, which spares them the wait
+// for their next poll. The GORM plugin calls it; after [Store.Append], call it once the commit is done.
+func (s *Store) Wake() {
+	for wake := range s.listeners.Range {
+		select {
+		case wake.(chan<- struct{}) <- struct{}{}:
+		default:
+		}
+	}
+}

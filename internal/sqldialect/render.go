@@ -1,0 +1,119 @@
+package sqldialect
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Set is a list of numbers, bound to a ? that stands for "is one of". It must not be empty.
+type Set []int64
+
+// Renderer turns templates into statements. In a template, {events} is a table,
+// {name} and {name argument} are macros, and ? is a parameter.
+type Renderer struct {
+	dialect  *Dialect
+	macros   map[string]string
+	expanded sync.Map // from a template to its parts between parameters
+}
+
+var (
+	tables = []string{"events", "parked", "delivered", "partitions", "forwarders", "inbox", "migrations"}
+	macro  = regexp.MustCompile(`\{(\w+)(?: ([^{}]*))?\}`)
+)
+
+// NewRenderer returns a renderer for one set of tables. The names must not hold ?, { or }.
+func NewRenderer(dialect *Dialect, schema, prefix string) *Renderer {
+	quote := func(name string) string {
+		return dialect.Quote + strings.ReplaceAll(name, dialect.Quote, dialect.Quote+dialect.Quote) + dialect.Quote
+	}
+	if schema != "" {
+		schema = quote(schema) + "."
+	}
+	macros := maps.Clone(dialect.Macros)
+	macros["prefix"] = prefix
+	for _, table := range tables {
+		macros[table] = schema + quote(prefix+table)
+	}
+	return &Renderer{dialect: dialect, macros: macros}
+}
+
+// Expand replaces the macros of a template, innermost first.
+func (r *Renderer) Expand(template string) string {
+	for macro.MatchString(template) {
+		template = macro.ReplaceAllStringFunc(template, func(call string) string {
+			parts := macro.FindStringSubmatch(call)
+			text, known := r.macros[parts[1]]
+			if !known {
+				panic("sqldialect: unknown macro " + call)
+			}
+			if parts[2] != "" {
+				text = placeholder.ReplaceAllLiteralString(text, parts[2])
+			}
+			return text
+		})
+	}
+	return template
+}
+
+var placeholder = regexp.MustCompile(`\b_\b`)
+
+// Render returns a statement and its parameters.
+func (r *Renderer) Render(template string, args ...any) (string, []any) {
+	cached, ok := r.expanded.Load(template)
+	if !ok {
+		cached, _ = r.expanded.LoadOrStore(template, strings.Split(r.Expand(template), "?"))
+	}
+	parts := cached.([]string)
+	if len(parts) == 1 {
+		return parts[0], nil
+	}
+	// Where a parameter costs a round trip, a statement with numbers alone does without.
+	inline := !r.dialect.Numbered && !slices.ContainsFunc(args, func(arg any) bool {
+		switch arg.(type) {
+		case int, int64, Set:
+			return false
+		}
+		return true
+	})
+	text, bound := make([]byte, 0, 2*len(template)), make([]any, 0, len(args))
+	bind := func(arg any) {
+		if bound = append(bound, arg); r.dialect.Numbered {
+			text = strconv.AppendInt(append(text, '$'), int64(len(bound)), 10)
+		} else {
+			text = append(text, '?')
+		}
+	}
+	for i, arg := range args {
+		text = append(text, parts[i]...)
+		if n, ok := arg.(int); ok {
+			arg = int64(n)
+		}
+		switch set, isSet := arg.(Set); {
+		case isSet && r.dialect.Numbered:
+			text = append(text, "= ANY("...)
+			bind(string(append(set.appendTo([]byte{'{'}), '}')))
+			text = append(text, "::text::bigint[])"...)
+		case isSet:
+			text = append(set.appendTo(append(text, "IN ("...)), ')')
+		case inline:
+			text = strconv.AppendInt(text, arg.(int64), 10)
+		default:
+			bind(arg)
+		}
+	}
+	return string(append(text, parts[len(args)]...)), bound
+}
+
+func (s Set) appendTo(text []byte) []byte {
+	for i, n := range s {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, n, 10)
+	}
+	return text
+}
