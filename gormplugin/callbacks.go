@@ -1,0 +1,150 @@
+package gormplugin
+
+import (
+	"errors"
+
+	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/dialects"
+)
+
+// operation is the kind of a write, named as in GORM's callbacks.
+type operation string
+
+const (
+	creating operation = "create"
+	updating operation = "update"
+	deleting operation = "delete"
+)
+
+// registrar is the part of GORM's unexported callback type that the plugin needs.
+type registrar interface {
+	Register(name string, fn func(*gorm.DB)) error
+	Replace(name string, fn func(*gorm.DB)) error
+}
+
+// chain is GORM's unexported list of callbacks for one operation.
+type chain[R registrar] interface {
+	Before(name string) R
+	Get(name string) func(*gorm.DB)
+	Replace(name string, fn func(*gorm.DB)) error
+}
+
+func registerCallbacks(db *gorm.DB, store *dialects.Store) error {
+	callbacks := db.Callback()
+	err := errors.Join(
+		registerWrite(callbacks.Create(), writer{store, creating}, "gorm:save_after_associations"),
+		registerWrite(callbacks.Update(), writer{store, updating}, "gorm:save_after_associations"),
+		registerWrite(callbacks.Delete(), writer{store, deleting}, "gorm:after_delete"),
+		callbacks.Query().Before("gorm:query").Register("gormbox:before_query", beforeQuery),
+		callbacks.Query().Before("gorm:preload").Register("gormbox:after_query", func(db *gorm.DB) { afterQuery(db, store) }),
+		callbacks.Raw().After("gorm:raw").Register("gormbox:savepoints", func(db *gorm.DB) {
+			if t, ok := transactionOf(db.Statement.ConnPool, store); ok && db.Error == nil && !db.DryRun {
+				t.observe(db.Statement.SQL.String())
+			}
+		}),
+	)
+	// An earlier dbresolver has pools of its own, and db.Clauses(dbresolver.Write).Begin() picks one through this callback.
+	if resolve := callbacks.Query().Get(resolverName); resolve != nil {
+		err = errors.Join(err, callbacks.Query().Before("*").Replace(resolverName, func(db *gorm.DB) {
+			resolve(db)
+			db.Statement.ConnPool = watchPool(db.Statement.ConnPool, store)
+		}))
+	}
+	return err
+}
+
+// registerWrite anchors every callback with Before, as After would sort it behind the commit.
+func registerWrite[R registrar](callbacks chain[R], w writer, afterWrite string) error {
+	op := string(w.op)
+	err := errors.Join(
+		callbacks.Before("gorm:before_"+op).Register("gormbox:start", w.start),
+		callbacks.Before("gorm:"+op).Register("gormbox:before_write", withCall((*call).beforeWrite)),
+		callbacks.Before(afterWrite).Register("gormbox:after_write", withCall((*call).afterWrite)),
+		callbacks.Before("gorm:commit_or_rollback_transaction").Register("gormbox:finish", w.finish),
+	)
+	// These run the application's hooks. A panic there would skip the plugin's last callback.
+	for _, name := range []string{"before_" + op, "after_" + op, "save_before_associations", "save_after_associations", "delete_before_associations"} {
+		if callback := callbacks.Get("gorm:" + name); callback != nil {
+			err = errors.Join(err, callbacks.Replace("gorm:"+name, w.guard(callback)))
+		}
+	}
+	return err
+}
+
+// writer holds the callbacks of one operation.
+type writer struct {
+	store *dialects.Store
+	op    operation
+}
+
+// callKey finds a call among a statement's settings, which nested statements inherit.
+type callKey struct{}
+
+func callOf(db *gorm.DB) *call {
+	if c, ok := db.Statement.Settings.Load(callKey{}); ok && c.(*call).db.Statement == db.Statement {
+		return c.(*call)
+	}
+	return nil
+}
+
+func withCall(step func(*call) error) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		if c := callOf(db); c != nil && db.Error == nil && !db.DryRun {
+			_ = db.AddError(step(c))
+		}
+	}
+}
+
+func startedByGorm(db *gorm.DB) bool {
+	_, started := db.InstanceGet("gorm:started_transaction")
+	return started && !db.SkipDefaultTransaction
+}
+
+func (w writer) start(db *gorm.DB) {
+	stmt := db.Statement
+	// GORM may have begun on a pool that is not wrapped, such as one connection.
+	if _, watched := unprepared(stmt.ConnPool).(*watchedTx); !watched && db.Error == nil && startedByGorm(db) {
+		if prepared, ok := stmt.ConnPool.(*gorm.PreparedStmtTX); ok {
+			prepared.Tx = watchTx(stmt.Context, prepared.Tx, w.store)
+		} else {
+			stmt.ConnPool = watchTx(stmt.Context, stmt.ConnPool, w.store)
+		}
+	}
+	t, inTransaction := transactionOf(stmt.ConnPool, w.store)
+	c := newCall(db, w)
+	if c != nil {
+		stmt.Settings.Store(callKey{}, c)
+		_ = db.AddError(c.start(t))
+	} else if inTransaction {
+		t.enter(nil)
+	}
+}
+
+func (w writer) finish(db *gorm.DB) {
+	if c := callOf(db); c != nil {
+		db.Statement.Settings.Delete(callKey{})
+		c.finish()
+	} else if t, ok := transactionOf(db.Statement.ConnPool, w.store); ok {
+		_ = db.AddError(t.leave(db.Statement.Context, nil, db.Error))
+	}
+}
+
+var errPanicked = errors.New("gormbox: a hook panicked")
+
+func (w writer) guard(callback func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		returned := false
+		defer func() {
+			if !returned {
+				_ = db.AddError(errPanicked)
+				w.finish(db)
+				if startedByGorm(db) { // GORM would leave it open, and the events staged.
+					db.Rollback()
+				}
+			}
+		}()
+		callback(db)
+		returned = true
+	}
+}

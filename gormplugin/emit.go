@@ -1,0 +1,69 @@
+package gormplugin
+
+import (
+	"database/sql"
+	"fmt"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormbox/gormbox/internal/journal"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Emit stores an event without an entity, in the transaction tx. To keep a key's events
+// in order, write or lock the aggregate's row in tx first. After an error, tx cannot commit.
+func Emit(tx *gorm.DB, event outbox.Event, options ...outbox.Option) error {
+	store, err := storeOf(tx)
+	if err != nil || tx.DryRun {
+		return err
+	}
+	t, ok := transactionOf(tx.Statement.ConnPool, store)
+	if !ok {
+		return fmt.Errorf("%w: call Emit inside db.Transaction, or use EmitAlone for an event that describes no write", ErrNoTransaction)
+	}
+	message, err := outbox.NewMessage(event, options...)
+	if err != nil {
+		t.doom(err)
+		return err
+	}
+	t.enter(nil)
+	t.stage(&entry{Order: journal.Next()}, message, attempt{})
+	return t.leave(tx.Statement.Context, nil, nil)
+}
+
+// EmitAlone stores an event in a transaction of its own. Use it only for an event that describes no write.
+func EmitAlone(db *gorm.DB, event outbox.Event, options ...outbox.Option) error {
+	return onPrimary(db).Transaction(func(tx *gorm.DB) error { return Emit(tx, event, options...) })
+}
+
+// SQLTx returns the transaction behind tx, to share it with code that does not use GORM.
+// It takes the place of tx.Statement.ConnPool.(*sql.Tx). Commit through GORM.
+func SQLTx(tx *gorm.DB) (*sql.Tx, error) {
+	pool := unprepared(tx.Statement.ConnPool)
+	if watched, ok := pool.(*watchedTx); ok {
+		pool = unprepared(watched.ConnPool)
+	}
+	if raw, ok := pool.(*sql.Tx); ok {
+		return raw, nil
+	}
+	return nil, fmt.Errorf("gormbox: the handle is on a %T, not on a *sql.Tx", pool)
+}
+
+// For hands an entity to an update or a delete that would not see it, and limits the statement to its row:
+//
+//	gorm.G[Order](db, gormplugin.For(&order)).Where("status = ?", "new").Update(ctx, "status", "paid")
+func For(entity any) clause.Expression { return handedOver{entity} }
+
+const handedOverClause = "gormbox:for"
+
+type handedOver struct{ entity any }
+
+func (handedOver) Build(clause.Builder) {}
+
+func (h handedOver) ModifyStatement(stmt *gorm.Statement) {
+	if _, err := storeOf(stmt.DB); err != nil {
+		_ = stmt.AddError(err)
+	}
+	stmt.Clauses[handedOverClause] = clause.Clause{Expression: h}
+}

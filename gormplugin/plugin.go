@@ -1,0 +1,115 @@
+// Package gormplugin stores the events that entities record, in the transaction that writes the entity.
+//
+//	err := db.Use(gormplugin.New(gormplugin.Config{}))
+//	store, err := gormplugin.Store(db)
+//	err = store.Migrate(ctx)
+//
+// Where GORM hides whether an entity was written, the write fails with [ErrAmbiguous]. It never guesses.
+package gormplugin
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/dialects/mysql"
+	"github.com/gormbox/gormbox/dialects/postgres"
+	"github.com/gormbox/gormbox/dialects/sqlite"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Config says where events are stored and what they get on the way. The zero value is ready for use.
+type Config = dialects.Config
+
+var (
+	// ErrNotRegistered reports a [gorm.DB] that does not use the plugin.
+	ErrNotRegistered = errors.New("gormbox: the plugin is not registered; call db.Use(gormplugin.New(gormplugin.Config{}))")
+	// ErrNoTransaction reports events that would be stored apart from the write that they describe.
+	ErrNoTransaction = errors.New("gormbox: events need a transaction")
+	// ErrStaleEvents reports an entity that carries events of an earlier write, which this write may not repeat.
+	ErrStaleEvents = errors.New("gormbox: the entity has stale events")
+	// ErrAmbiguous reports a write of which GORM cannot tell which entities it stored.
+	ErrAmbiguous = errors.New("gormbox: cannot tell which entities are written")
+	// ErrCommitRefused reports a transaction that was rolled back because it held rows without their events.
+	ErrCommitRefused = errors.New("gormbox: the transaction was rolled back, as it holds a write without its events")
+)
+
+const (
+	pluginName   = "gormbox"
+	resolverName = "gorm:db_resolver"
+)
+
+type plugin struct {
+	config Config
+	stores sync.Map // from the name of a dialector to a *dialects.Store without a pool
+}
+
+// New returns the plugin, for [gorm.DB.Use]. Register it before the handle is shared.
+func New(config Config) gorm.Plugin { return &plugin{config: config} }
+
+func (*plugin) Name() string { return pluginName }
+
+// Initialize runs once for each database: dbresolver calls it again for its sources and replicas.
+func (p *plugin) Initialize(db *gorm.DB) error {
+	dialect, err := dialectOf(db)
+	if err != nil {
+		return err
+	}
+	store, err := dialects.New(nil, dialect, p.config)
+	if err != nil {
+		return err
+	}
+	shared, _ := p.stores.LoadOrStore(db.Name(), store)
+	store = shared.(*dialects.Store)
+
+	db.ConnPool = watchPool(db.ConnPool, store)
+	db.Statement.ConnPool = watchPool(db.Statement.ConnPool, store)
+	return registerCallbacks(db, store)
+}
+
+func dialectOf(db *gorm.DB) (dialects.Dialect, error) {
+	switch db.Name() {
+	case "postgres":
+		return postgres.Dialect(), nil
+	case "mysql":
+		return mysql.Dialect(), nil
+	case "sqlite", "sqlite3":
+		return sqlite.Dialect(), nil
+	}
+	return nil, fmt.Errorf("%w: gormbox does not support %q; use Postgres, MySQL 8, MariaDB or SQLite", outbox.ErrIncompatible, db.Name())
+}
+
+func storeOf(db *gorm.DB) (*dialects.Store, error) {
+	if p, ok := db.Plugins[pluginName].(*plugin); ok {
+		if store, ok := p.stores.Load(db.Name()); ok {
+			return store.(*dialects.Store), nil
+		}
+	}
+	return nil, ErrNotRegistered
+}
+
+// Store returns the outbox that writes through db go to. With dbresolver that is on the primary;
+// for a model that has a database of its own, pass db.Model(&Order{}).
+func Store(db *gorm.DB) (*dialects.Store, error) {
+	store, err := storeOf(db)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := onPrimary(db).DB()
+	if err != nil {
+		return nil, fmt.Errorf("gormbox: %w", err)
+	}
+	return store.WithPool(pool), nil
+}
+
+// onPrimary returns a handle on the pool that a write through db would use.
+func onPrimary(db *gorm.DB) *gorm.DB {
+	db = db.Session(&gorm.Session{Initialized: true})
+	if resolve := db.Callback().Create().Get(resolverName); resolve != nil {
+		resolve(db)
+	}
+	return db
+}

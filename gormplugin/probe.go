@@ -1,0 +1,119 @@
+package gormplugin
+
+import (
+	"reflect"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
+)
+
+// A probe asks the database what a statement's result does not tell.
+
+// keyIn matches the rows of entities, which share a schema.
+func (c *call) keyIn(entities []*entity) clause.Expression {
+	var keys [][]any
+	for _, e := range entities {
+		if key := e.primaryKey(c.ctx()); key != nil {
+			keys = append(keys, key)
+		}
+	}
+	column, values := schema.ToQueryValues(clause.CurrentTable, entities[0].schema.PrimaryFieldDBNames, keys)
+	return clause.IN{Column: column, Values: values}
+}
+
+// ids returns the distinct primary keys of entities. "" stands for those that are not set.
+func (c *call) ids(entities []*entity) map[string]bool {
+	ids := make(map[string]bool, len(entities))
+	for _, e := range entities {
+		ids[e.id(c.ctx())] = true
+	}
+	return ids
+}
+
+// probe returns a query on the table of like, in the call's transaction.
+func (c *call) probe(like *entity) *gorm.DB {
+	query := c.db.Session(&gorm.Session{NewDB: true, SkipHooks: true}).Model(reflect.New(like.schema.ModelType).Interface())
+	query.Statement.Unscoped = c.db.Statement.Unscoped
+	if !like.inCascade {
+		query.Statement.Table, query.Statement.TableExpr = c.db.Statement.Table, c.db.Statement.TableExpr
+	}
+	return query
+}
+
+// locking makes a probe read the latest rows and lock them, as a write would.
+func (c *call) locking(query *gorm.DB) *gorm.DB {
+	if c.db.Name() == "postgres" {
+		return query.Clauses(clause.Locking{Strength: "NO KEY UPDATE"})
+	}
+	return query.Clauses(clause.Locking{Strength: clause.LockingStrengthUpdate})
+}
+
+// existing returns the primary keys of the entities whose rows the query finds.
+func (c *call) existing(query *gorm.DB, entities []*entity) (map[string]bool, error) {
+	of := entities[0].schema
+	rows := reflect.New(reflect.SliceOf(of.ModelType))
+	err := query.Select(of.PrimaryFieldDBNames).Clauses(clause.Where{Exprs: []clause.Expression{c.keyIn(entities)}}).Find(rows.Interface()).Error
+	return c.ids(entitiesOf(rows, of)), err
+}
+
+// countMatches locks the rows that an update's conditions match, and counts them up to the number of entities.
+func (c *call) countMatches() (int, error) {
+	query := c.probe(c.rows[0])
+	where, hasConditions := c.db.Statement.Clauses["WHERE"].Expression.(clause.Where)
+	if hasConditions {
+		query = query.Where(clause.And(where.Exprs...))
+	}
+	if !c.ids(c.rows)[""] {
+		query = query.Where(c.keyIn(c.rows))
+	} else if !hasConditions {
+		return 0, nil
+	}
+	var ones []int
+	err := c.locking(query).Select("1").Limit(len(c.rows)).Find(&ones).Error
+	return len(ones), err
+}
+
+// cascade groups the children that a delete may take along by their schema.
+func (c *call) cascade() map[*schema.Schema][]*entity {
+	var groups map[*schema.Schema][]*entity
+	for _, e := range c.entities {
+		if e.inCascade {
+			if groups == nil {
+				groups = map[*schema.Schema][]*entity{}
+			}
+			groups[e.schema] = append(groups[e.schema], e)
+		}
+	}
+	return groups
+}
+
+// lockCascade notes which children exist before the delete.
+func (c *call) lockCascade() error {
+	for _, children := range c.cascade() {
+		found, err := c.existing(c.locking(c.probe(children[0])), children)
+		if err != nil {
+			return err
+		}
+		for _, child := range children {
+			child.existed = found[child.id(c.ctx())]
+		}
+	}
+	return nil
+}
+
+// verifyCascade counts the children as written that the delete has removed.
+func (c *call) verifyCascade() error {
+	for _, children := range c.cascade() {
+		found, err := c.existing(c.locking(c.probe(children[0])), children)
+		if err != nil {
+			return err
+		}
+		for _, child := range children {
+			if child.existed && !found[child.id(c.ctx())] {
+				child.outcome = written
+			}
+		}
+	}
+	return nil
+}
