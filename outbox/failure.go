@@ -80,9 +80,10 @@ func (s *scheduler) fail(l *lane, record *Record, err error) {
 	verdict := Hold
 	if permanent || failure.Strikes > record.Strikes && s.config.MaxAttempts > 0 && failure.Strikes >= s.config.MaxAttempts {
 		verdict = Bury
+		s.config.Observer.DeadLetter(&record.Message)
 		failure.HoldsKey = failure.HoldsKey && !s.config.SkipDeadLetters
 	} else {
-		failure.RetryIn = backoff(s.config.MinBackoff, s.config.MaxBackoff, failure.Attempts)
+		failure.RetryIn = backoff(s.config.MinBackoff, s.config.MaxBackoff, failure.Attempts, record.Seq)
 	}
 	s.logFailure(record, verdict, failure)
 	l.records = l.records[1:]

@@ -21,6 +21,7 @@ type member struct {
 	fail      context.CancelCauseFunc
 	lastBeat  time.Time
 	lastCheck time.Time
+	reported  int // partitions, to the observer
 }
 
 func (m *member) step(ctx context.Context) (time.Duration, error) {
@@ -77,7 +78,15 @@ func (m *member) survey(ctx context.Context) (Survey, error) {
 		}
 	}
 	m.scheduler.own(leases, m.lastBeat.Add(m.config.Lease), survey.Due)
+	m.report(len(leases))
 	return survey, nil
+}
+
+func (m *member) report(owned int) {
+	if owned != m.reported {
+		m.config.Observer.Owns(owned - m.reported)
+		m.reported = owned
+	}
 }
 
 // shareOf returns how many partitions a forwarder should own, how many it does, and how many are free.

@@ -186,7 +186,7 @@ func (r *reader) probe(ctx context.Context) (time.Duration, error) {
 		return pause, nil
 	}
 	r.probeRounds++
-	r.nextProbe = time.Now().Add(backoff(min(r.config.MinBackoff, longestProbeGap), longestProbeGap, r.probeRounds))
+	r.nextProbe = time.Now().Add(backoff(min(r.config.MinBackoff, longestProbeGap), longestProbeGap, r.probeRounds, time.Now().UnixNano()))
 	if err := r.loadDue(ctx, probesPerRound, false); err != nil || time.Now().Before(r.nextSample) {
 		return 0, err
 	}

@@ -39,7 +39,7 @@ func NewRelay(store Store, publisher Publisher, config RelayConfig) (*Relay, err
 	if err != nil {
 		return nil, err
 	}
-	return &Relay{store, publisher, config}, nil
+	return &Relay{store, config.Observer.Wrap(publisher), config}, nil
 }
 
 // Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures
@@ -105,6 +105,7 @@ func (r *run) deliver(ctx context.Context) error {
 	abort()
 	loops.Wait()
 	err := r.signOff(last, member)
+	member.report(0)
 	if cause := context.Cause(ctx); errors.Is(cause, ErrIncompatible) {
 		return cause
 	}
@@ -120,7 +121,7 @@ func (r *run) signOff(ctx context.Context, member *member) (err error) {
 		if errors.Is(err, ErrLeaseLost) {
 			_, _ = member.survey(ctx) // The next attempt shows whether it helped.
 		}
-		sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures))
+		sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 	}
 	if err = errors.Join(err, r.store.Heartbeat(ctx, r.name, 0)); err != nil {
 		return errors.Join(errors.New("outbox: the stop was not clean, so some events may be delivered again"), err)
@@ -190,7 +191,7 @@ func (r *run) loop(
 		case err != nil:
 			failures++
 			r.log.Warn("outbox: cannot "+job+"; will retry", "error", err, "failures", failures)
-			sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures))
+			sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 		default:
 			failures = 0
 			wait(ctx, pause)
@@ -198,15 +199,17 @@ func (r *run) loop(
 	}
 }
 
-// backoff doubles from first to limit, and takes up to a quarter off at random.
-func backoff(first, limit time.Duration, failures int) time.Duration {
+// backoff doubles from first to limit, and takes up to a quarter off. How much
+// depends on salt, so that those who fail together do not retry together.
+func backoff(first, limit time.Duration, failures int, salt int64) time.Duration {
+	jitter := rand.NewPCG(uint64(salt), uint64(failures)).Uint64() % 5
 	pause := first
 	for ; failures > 1 && pause < limit; failures-- {
 		pause *= 2
 	}
 	// Few distinct values let the store update many failures in one statement.
 	pause = min(pause, limit)
-	return pause - pause/16*rand.N[time.Duration](5)
+	return pause - pause/16*time.Duration(jitter)
 }
 
 // signal wakes one loop. Raising it twice is the same as once.

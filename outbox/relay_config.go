@@ -40,7 +40,25 @@ type RelayConfig struct {
 	StopTimeout time.Duration
 	// Logger defaults to [slog.Default]. It is never given a payload.
 	Logger *slog.Logger
+	// Observer, if not nil, sees what the relay does. The telemetry package has one.
+	Observer Observer
 }
+
+// Observer watches a [Relay]. Its methods are called from many goroutines, and must not block.
+type Observer interface {
+	// Wrap returns the publisher that the relay calls in place of next.
+	Wrap(next Publisher) Publisher
+	// DeadLetter reports that an event has become a dead letter.
+	DeadLetter(*Message)
+	// Owns reports a change in the number of partitions that the relay owns.
+	Owns(change int)
+}
+
+type noObserver struct{}
+
+func (noObserver) Wrap(next Publisher) Publisher { return next }
+func (noObserver) DeadLetter(*Message)           {}
+func (noObserver) Owns(int)                      {}
 
 const (
 	maxBatchSize  = 10_000
@@ -52,6 +70,9 @@ func (c RelayConfig) withDefaults() (RelayConfig, error) {
 	host, _ := os.Hostname() // The suffix alone is name enough.
 	c.Name = cmp.Or(c.Name, host[:min(len(host), maxRelayName)])
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Observer == nil {
+		c.Observer = noObserver{}
+	}
 	err := errors.Join(
 		setDefault("Concurrency", &c.Concurrency, 512),
 		setDefault("BatchSize", &c.BatchSize, 1000),

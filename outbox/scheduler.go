@@ -306,7 +306,7 @@ func (s *scheduler) unsettled(queue *outcomeQueue) (leases []Lease, outcomes []O
 func (s *scheduler) settled(queue *outcomeQueue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.overdrawn() {
+	if queue == &s.deliveries && s.overdrawn() {
 		s.attention.raise()
 	}
 	now := time.Now()

@@ -2,6 +2,9 @@ package mysql
 
 const tableOptions = ` ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin`
 
+// noPad keeps MariaDB's subquery cache from taking keys that differ in trailing spaces for one.
+const noPad = `/*M! COLLATE utf8mb4_nopad_bin */`
+
 // copiedColumns are those that an event takes along when it leaves the events table.
 // Keys are compared here, so they are bytes: even utf8mb4_bin ignores trailing spaces.
 const copiedColumns = `
@@ -25,8 +28,8 @@ var version1 = []string{
 	`CREATE TABLE IF NOT EXISTS {events} (
 	seq            BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
 	id             VARCHAR(36) CHARACTER SET ascii NOT NULL DEFAULT (UUID()),
-	aggregate_type VARCHAR(128) NOT NULL DEFAULT '',
-	aggregate_id   VARCHAR(512) NOT NULL DEFAULT '',
+	aggregate_type VARCHAR(128) ` + noPad + ` NOT NULL DEFAULT '',
+	aggregate_id   VARCHAR(512) ` + noPad + ` NOT NULL DEFAULT '',
 	event_type     VARCHAR(255) NOT NULL,
 	topic          VARCHAR(255) NOT NULL DEFAULT '',
 	content_type   VARCHAR(255) NOT NULL DEFAULT 'application/json',

@@ -1,0 +1,193 @@
+package storetest
+
+import (
+	"cmp"
+	"context"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+const (
+	fakePartitions              = 8
+	discarded      outbox.State = "discarded"
+)
+
+// Fake is a store in memory, on the process's clock. It is a [Subject].
+type Fake struct {
+	mu         sync.Mutex
+	seq        int64
+	rows       []*fakeRow // in sequence order
+	partitions [fakePartitions]outbox.Partition
+	forwarders map[string]time.Time
+	listeners  map[chan<- struct{}]bool
+}
+
+type fakeRow struct {
+	outbox.Record
+	state outbox.State // empty until the commit
+	place place
+	// at is when a pending event's delay ends, a parked one is due, or a delivered one was processed.
+	at time.Time
+}
+
+// place is that of a parked event in its key's line.
+type place int
+
+const (
+	apart place = iota
+	first
+	behind
+)
+
+// NewFake returns an empty store.
+func NewFake() *Fake {
+	f := &Fake{forwarders: map[string]time.Time{}, listeners: map[chan<- struct{}]bool{}}
+	for i := range f.partitions {
+		f.partitions[i].Partition = i
+	}
+	return f
+}
+
+func (f *Fake) lock() (unlock func()) {
+	f.mu.Lock()
+	return f.mu.Unlock
+}
+
+// Begin gives messages their positions. They stay unseen until commit is called.
+func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool)) {
+	defer f.lock()()
+	start := len(f.rows)
+	for _, m := range messages {
+		f.seq++
+		row := &fakeRow{at: time.Now().Add(m.Delay)}
+		m.ID, m.Topic = cmp.Or(m.ID, strconv.FormatInt(f.seq, 10)), m.TopicOrDefault()
+		m.Unordered = m.Unordered || m.Delay > 0 || m.Key == outbox.Key{}
+		hash := int64(crc32.ChecksumIEEE([]byte(cmp.Or(m.Key.Type+m.Key.ID, m.ID))))
+		row.Message, row.Ref = m, outbox.Ref{Seq: f.seq, Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
+		f.rows = append(f.rows, row)
+	}
+	rows := slices.Clone(f.rows[start:])
+	return func(wake bool) {
+		defer f.lock()()
+		for _, row := range rows {
+			row.state = outbox.Pending
+		}
+		for listener := range f.listeners {
+			if wake && len(listener) == 0 {
+				listener <- struct{}{}
+			}
+		}
+	}
+}
+
+// Put implements [Subject].
+func (f *Fake) Put(_ context.Context, messages ...outbox.Message) error {
+	f.Begin(messages...)(false)
+	return nil
+}
+
+// Check implements [outbox.Store].
+func (*Fake) Check(context.Context) error { return nil }
+
+// Notify implements [outbox.Store].
+func (f *Fake) Notify(wake chan<- struct{}) (stop func()) {
+	defer f.lock()()
+	f.listeners[wake] = true
+	return func() {
+		defer f.lock()()
+		delete(f.listeners, wake)
+	}
+}
+
+// Heartbeat implements [outbox.Store].
+func (f *Fake) Heartbeat(_ context.Context, forwarder string, lease time.Duration) error {
+	defer f.lock()()
+	f.forwarders[forwarder] = time.Now().Add(lease)
+	return nil
+}
+
+func (f *Fake) dead(forwarder string) bool { return !f.forwarders[forwarder].After(time.Now()) }
+
+// Survey implements [outbox.Store].
+func (f *Fake) Survey(context.Context) (survey outbox.Survey, _ error) {
+	defer f.lock()()
+	survey.Forwarders = slices.DeleteFunc(slices.Sorted(maps.Keys(f.forwarders)), f.dead)
+	for _, partition := range f.partitions {
+		if f.dead(partition.Owner) {
+			partition.Owner = ""
+		}
+		survey.Partitions = append(survey.Partitions, partition)
+	}
+	survey.Due = slices.ContainsFunc(f.rows, func(row *fakeRow) bool { return row.scheduled() && time.Until(row.at) < time.Second })
+	return survey, nil
+}
+
+// Claim implements [outbox.Store].
+func (f *Fake) Claim(_ context.Context, forwarder string, n int) error {
+	defer f.lock()()
+	for i := range f.partitions {
+		if p := &f.partitions[i]; n > 0 && f.dead(p.Owner) {
+			p.Owner, p.Token, n = forwarder, p.Token+1, n-1
+		}
+	}
+	return nil
+}
+
+// Release implements [outbox.Store].
+func (f *Fake) Release(_ context.Context, leases []outbox.Lease) error {
+	defer f.lock()()
+	for _, lease := range leases {
+		if p := &f.partitions[lease.Partition]; p.Lease == lease {
+			p.Owner, p.Token = "", p.Token+1
+		}
+	}
+	return nil
+}
+
+func (f *Fake) lost(leases []outbox.Lease) bool {
+	return slices.ContainsFunc(leases, func(lease outbox.Lease) bool { return f.partitions[lease.Partition].Lease != lease })
+}
+
+// Count implements [Subject]. It looks at the filter's state alone.
+func (f *Fake) Count(_ context.Context, filter outbox.Filter) (outbox.Count, error) {
+	defer f.lock()()
+	return outbox.Count{N: int64(len(f.where(func(row *fakeRow) bool { return row.state == filter.State })))}, nil
+}
+
+// Retry implements [Subject]. It looks at the filter's key alone.
+func (f *Fake) Retry(_ context.Context, filter outbox.Filter) (int, error) {
+	return f.mend(filter, outbox.Held), nil
+}
+
+// Discard implements [Subject]. It looks at the filter's key alone.
+func (f *Fake) Discard(_ context.Context, filter outbox.Filter) (int, error) {
+	return f.mend(filter, discarded), nil
+}
+
+func (f *Fake) mend(filter outbox.Filter, state outbox.State) int {
+	defer f.lock()()
+	dead := f.where(func(row *fakeRow) bool { return row.state == outbox.Dead && row.Key == cmp.Or(filter.Key, row.Key) })
+	for _, row := range dead {
+		row.state, row.Attempts, row.Strikes, row.at = state, 0, 0, time.Now()
+	}
+	return len(dead)
+}
+
+// Expire implements [outbox.Store].
+func (f *Fake) Expire(_ context.Context, retention time.Duration, limit int) (removed int, _ error) {
+	defer f.lock()()
+	f.rows = slices.DeleteFunc(f.rows, func(row *fakeRow) bool {
+		expired := removed < limit && row.state == outbox.Delivered && time.Since(row.at) > retention
+		if expired {
+			removed++
+		}
+		return expired
+	})
+	return removed, nil
+}

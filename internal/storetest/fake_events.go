@@ -1,0 +1,157 @@
+package storetest
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+func (f *Fake) where(matches func(*fakeRow) bool) (rows []*fakeRow) {
+	for _, row := range f.rows {
+		if matches(row) {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (row *fakeRow) in(leases []outbox.Lease) bool {
+	return slices.ContainsFunc(leases, func(lease outbox.Lease) bool { return lease.Partition == row.Partition })
+}
+
+func (row *fakeRow) scheduled() bool { return row.Parked && !row.at.IsZero() }
+
+func (f *Fake) line(key outbox.Key, p place) []*fakeRow {
+	return f.where(func(row *fakeRow) bool { return row.Parked && row.place == p && row.Key == key })
+}
+
+func (f *Fake) blocked(row *fakeRow) bool {
+	return !row.Parked && !row.Unordered && len(f.line(row.Key, first)) > 0
+}
+
+func (f *Fake) find(ref outbox.Ref) *fakeRow {
+	i, found := slices.BinarySearchFunc(f.rows, ref.Seq, func(row *fakeRow, seq int64) int { return cmp.Compare(row.Seq, seq) })
+	if !found || f.rows[i].Parked != ref.Parked || f.rows[i].state == outbox.Delivered {
+		return nil
+	}
+	return f.rows[i]
+}
+
+func refsOf(rows []*fakeRow, limit int) (refs []outbox.Ref) {
+	for _, row := range rows[:min(len(rows), limit)] {
+		refs = append(refs, row.Ref)
+	}
+	return refs
+}
+
+// Scan implements [outbox.Store].
+func (f *Fake) Scan(_ context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+	defer f.lock()()
+	return refsOf(f.where(func(row *fakeRow) bool {
+		return row.state == outbox.Pending && row.in(scan.Leases) && !slices.Contains(scan.Except, row.Hash)
+	}), scan.Limit), nil
+}
+
+// Sample implements [outbox.Store].
+func (f *Fake) Sample(_ context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
+	defer f.lock()()
+	seen := map[outbox.Key]bool{}
+	free := f.where(func(row *fakeRow) bool {
+		if row.state != outbox.Pending || !row.in(leases) || row.at.After(time.Now()) || !row.Unordered && seen[row.Key] {
+			return false
+		}
+		seen[row.Key] = seen[row.Key] || !row.Unordered
+		return !f.blocked(row)
+	})
+	// The newest of each topic come first, and the others take turns.
+	rank, perTopic := map[*fakeRow]int64{}, map[string]bool{}
+	for _, row := range slices.Backward(free) {
+		if perTopic[row.Topic] {
+			rank[row] = 1 + (row.Hash^time.Now().UnixMilli())%97
+		}
+		perTopic[row.Topic] = true
+	}
+	slices.SortStableFunc(free, func(a, b *fakeRow) int { return cmp.Compare(rank[a], rank[b]) })
+	return refsOf(free, limit), nil
+}
+
+// Due implements [outbox.Store].
+func (f *Fake) Due(_ context.Context, leases []outbox.Lease, limit int) (refs []outbox.Ref, next time.Duration, _ error) {
+	defer f.lock()()
+	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(leases) })
+	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return a.at.Compare(b.at) })
+	if i := slices.IndexFunc(rows, func(row *fakeRow) bool { return row.at.After(time.Now()) }); i >= 0 {
+		rows, next = rows[:i], time.Until(rows[i].at)
+	}
+	rows = rows[:min(len(rows), limit)]
+	for _, row := range rows {
+		if refs = append(refs, row.Ref); row.place == first && row.Attempts == 0 && row.state == outbox.Held {
+			for _, ref := range refsOf(f.line(row.Key, behind), limit/len(rows)-1) {
+				ref.Behind = true
+				refs = append(refs, ref)
+			}
+		}
+	}
+	return refs, next, nil
+}
+
+// Load implements [outbox.Store].
+func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref) (records []outbox.Record, _ error) {
+	defer f.lock()()
+	for _, ref := range refs {
+		if row := f.find(ref); row != nil && !f.lost(leases) {
+			record := row.Record
+			record.Ref, record.Blocked, record.Discard = ref, f.blocked(row), row.state == discarded
+			record.Early = !row.Parked && row.at.After(time.Now())
+			record.Unordered = row.Unordered || row.Parked && row.place == apart
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}
+
+// Settle implements [outbox.Store].
+func (f *Fake) Settle(_ context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
+	defer f.lock()()
+	if f.lost(leases) {
+		return outbox.ErrLeaseLost
+	}
+	for _, outcome := range outcomes {
+		if row := f.find(outcome.Ref); row != nil {
+			f.apply(row, outcome)
+		}
+	}
+	for _, outcome := range outcomes {
+		if waiting := f.line(outcome.Key, behind); len(waiting) > 0 && len(f.line(outcome.Key, first)) == 0 {
+			waiting[0].state, waiting[0].place, waiting[0].at = outbox.Held, first, time.Unix(0, 0)
+		}
+	}
+	return nil
+}
+
+func (f *Fake) apply(row *fakeRow, outcome outbox.Outcome) {
+	switch failure := outcome.Failure; outcome.Verdict {
+	case outbox.Delete:
+		f.rows = slices.DeleteFunc(f.rows, func(other *fakeRow) bool { return other == row })
+	case outbox.Retain:
+		row.Parked, row.state, row.at = false, outbox.Delivered, time.Now()
+	case outbox.Wait:
+		row.Parked, row.state, row.place, row.at = true, outbox.Waiting, behind, time.Time{}
+	case outbox.Postpone:
+		row.Parked, row.state = true, outbox.Delayed
+	case outbox.Hold, outbox.Bury:
+		if row.state == discarded {
+			return
+		}
+		row.Parked, row.state, row.place, row.at = true, outbox.Dead, apart, time.Time{}
+		if row.Attempts, row.Strikes = failure.Attempts, failure.Strikes; failure.HoldsKey {
+			row.place = first
+		}
+		if outcome.Verdict == outbox.Hold {
+			row.state, row.at = outbox.Held, time.Now().Add(failure.RetryIn)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+// Package storetest holds the conformance suite of [outbox.Store], and a fake store that passes it.
+package storetest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Subject is a store, with the means to fill and to mend it.
+type Subject interface {
+	outbox.Store
+	Put(ctx context.Context, messages ...outbox.Message) error
+	Count(ctx context.Context, filter outbox.Filter) (outbox.Count, error)
+	Retry(ctx context.Context, filter outbox.Filter) (int, error)
+	Discard(ctx context.Context, filter outbox.Filter) (int, error)
+}
+
+// Run runs the suite. Each test gets an empty store from create.
+func Run(t *testing.T, create func(*testing.T) Subject) {
+	for name, test := range map[string]func(*suite){
+		"partitions have one owner":           partitionsHaveOneOwner,
+		"concurrent claims do not overlap":    concurrentClaimsDoNotOverlap,
+		"a lost lease fences reads, writes":   lostLeaseFences,
+		"scan lists in order":                 scanListsInOrder,
+		"load is exact":                       loadIsExact,
+		"a held event blocks its key alone":   heldEventBlocksItsKey,
+		"a released key drains in order":      releasedKeyDrains,
+		"dead letters wait for an operator":   deadLettersWait,
+		"a skipped dead letter frees its key": skippedDeadLetterFreesKey,
+		"delayed events come due":             delayedEventsComeDue,
+		"sample takes the heads of keys":      sampleTakesHeads,
+		"retained events expire":              retainedEventsExpire,
+	} {
+		t.Run(name, func(t *testing.T) { test(&suite{T: t, Assertions: require.New(t), store: create(t), ctx: t.Context()}) })
+	}
+}
+
+type suite struct {
+	T *testing.T
+	*require.Assertions
+	ctx    context.Context
+	store  Subject
+	leases []outbox.Lease // from the last claim
+}
+
+func (s *suite) claim(forwarder string, lease time.Duration) []outbox.Lease {
+	s.NoError(s.store.Heartbeat(s.ctx, forwarder, lease))
+	s.NoError(s.store.Claim(s.ctx, forwarder, 64))
+	s.leases = s.ownedBy(forwarder)
+	return s.leases
+}
+
+func (s *suite) survey() outbox.Survey {
+	survey, err := s.store.Survey(s.ctx)
+	s.NoError(err)
+	return survey
+}
+
+func (s *suite) ownedBy(forwarder string) (leases []outbox.Lease) {
+	for _, partition := range s.survey().Partitions {
+		if partition.Owner == forwarder {
+			leases = append(leases, partition.Lease)
+		}
+	}
+	return leases
+}
+
+// put stores messages, and returns all that are pending.
+func (s *suite) put(messages ...outbox.Message) []outbox.Record {
+	if s.leases == nil {
+		s.claim("a", time.Hour)
+	}
+	s.NoError(s.store.Put(s.ctx, messages...))
+	return s.load(s.scan(outbox.Scan{Limit: 5000}))
+}
+
+func (s *suite) scan(scan outbox.Scan) []outbox.Ref {
+	if scan.Leases == nil {
+		scan.Leases = s.leases
+	}
+	refs, err := s.store.Scan(s.ctx, scan)
+	s.NoError(err)
+	return refs
+}
+
+func (s *suite) load(refs []outbox.Ref) []outbox.Record {
+	records, err := s.store.Load(s.ctx, s.leases, refs)
+	s.NoError(err)
+	return records
+}
+
+func (s *suite) due() []outbox.Record {
+	refs, _, err := s.store.Due(s.ctx, s.leases, 100)
+	s.NoError(err)
+	return s.load(refs)
+}
+
+// settle applies outcomes twice, as a relay does when an answer is lost.
+func (s *suite) settle(outcomes ...outbox.Outcome) {
+	s.NoError(s.store.Settle(s.ctx, s.leases, outcomes))
+	s.NoError(s.store.Settle(s.ctx, s.leases, outcomes))
+}
+
+func (s *suite) count(state outbox.State) int {
+	count, err := s.store.Count(s.ctx, outbox.Filter{State: state})
+	s.NoError(err)
+	return int(count.N)
+}
+
+func outcome(record outbox.Record, verdict outbox.Verdict) outbox.Outcome {
+	return outbox.Outcome{Ref: record.Ref, Verdict: verdict, Key: record.Key}
+}
+
+func failed(record outbox.Record, verdict outbox.Verdict, retryIn time.Duration) outbox.Outcome {
+	o := outcome(record, verdict)
+	o.Failure = &outbox.Failure{Error: "refused 🚫", Attempts: 3, Strikes: 2, RetryIn: retryIn, HoldsKey: true}
+	return o
+}
+
+func payloads(records []outbox.Record) (texts []string) {
+	for _, record := range records {
+		texts = append(texts, string(record.Payload))
+	}
+	return texts
+}

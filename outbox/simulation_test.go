@@ -1,0 +1,235 @@
+package outbox_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/gormbox/gormbox/internal/storetest"
+	"github.com/gormbox/gormbox/internal/testenv"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+var seeds = flag.Int("seeds", 300, "how many seeds the simulation runs")
+
+// TestSimulation runs relays on simulated time. Repeat one seed with -run 'TestSimulation/seed=N$'.
+func TestSimulation(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			cryptotest.SetGlobalRandom(t, seed)
+			synctest.Test(t, func(t *testing.T) { newWorld(t, seed).run() })
+		})
+	}
+}
+
+// world is a store, a broker, writers, relays and an operator. The seed decides every fault and delay.
+type world struct {
+	t      *testing.T
+	seed   uint64
+	store  *storetest.Fake
+	config outbox.RelayConfig
+	// A gentle world has no fault that may cause a duplicate.
+	gentle    bool
+	calmAt    time.Time // when the faults end
+	outageEnd time.Time
+
+	mu        sync.Mutex
+	committed map[string]bool
+	arrived   map[string]int
+	attempts  map[string]int
+	next      map[outbox.Key]int // the number of each key's next first delivery
+}
+
+const stormLength = 40 * time.Second
+
+var errInjected = errors.New("injected fault")
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{
+		t: t, seed: seed, store: storetest.NewFake(), gentle: seed%3 == 0, calmAt: time.Now().Add(stormLength),
+		committed: map[string]bool{}, arrived: map[string]int{}, attempts: map[string]int{}, next: map[outbox.Key]int{},
+	}
+	dice := w.dice("config")
+	w.config = outbox.RelayConfig{
+		Logger: testenv.Quiet, BatchSize: []int{1, 3, 20, 1000}[dice.IntN(4)], Concurrency: []int{1, 4, 512}[dice.IntN(3)],
+		MaxAttempts: dice.IntN(3), Retention: time.Duration(dice.IntN(2)) * time.Second, PublishTimeout: 2 * time.Second,
+	}
+	return w
+}
+
+// dice returns the random numbers of one actor, which no other actor's pace can change.
+func (w *world) dice(actor ...any) *rand.Rand {
+	hash := fnv.New64()
+	_, _ = fmt.Fprint(hash, actor...)
+	return rand.New(rand.NewPCG(w.seed, hash.Sum64()))
+}
+
+func upTo(dice *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(dice.Int64N(int64(limit)))
+}
+
+func (w *world) stormy() bool { return time.Now().Before(w.calmAt) }
+
+func (w *world) run() {
+	ctx, stop := context.WithCancel(w.t.Context())
+	var writers, others sync.WaitGroup
+	defer others.Wait()
+	defer stop()
+	dice := w.dice("world")
+	w.outageEnd = time.Now().Add(upTo(dice, stormLength))
+	for key := range 1 + dice.IntN(24) {
+		writers.Go(func() { w.write(strconv.Itoa(key)) })
+	}
+	for slot := range 1 + dice.IntN(3) {
+		others.Go(func() { w.forward(ctx, slot) })
+	}
+	writers.Wait()
+	for deadline := w.calmAt.Add(time.Minute); ; time.Sleep(upTo(dice, 2*time.Second)) {
+		_, _ = w.store.Retry(ctx, outbox.Filter{})
+		if missing, left := w.missing(), w.left(); missing+left == 0 {
+			return
+		} else if time.Now().After(deadline) {
+			w.t.Fatalf("a minute after the last fault, %d events have not arrived and %d are in the store", missing, left)
+		}
+	}
+}
+
+func (w *world) missing() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.committed) - len(w.arrived)
+}
+
+func (w *world) left() (total int) {
+	for _, state := range outbox.States() {
+		count, _ := w.store.Count(w.t.Context(), outbox.Filter{State: state})
+		total += int(count.N)
+	}
+	return total
+}
+
+// write plays one entity. Its transactions follow each other, and overlap those of other entities.
+func (w *world) write(key string) {
+	dice := w.dice("writer", key)
+	for n, tx := 0, 0; w.stormy(); tx++ {
+		var messages []outbox.Message
+		ordered := n
+		for i := range 1 + dice.IntN([]int{1, 4, 40}[dice.IntN(3)]) {
+			m := testenv.Event(key, strconv.Itoa(ordered))
+			m.ID = fmt.Sprint(key, "/", tx, "/", i)
+			switch dice.IntN(20) {
+			case 0:
+				m.Delay = 1 + upTo(dice, 3*time.Second)
+			case 1:
+				m.Key = outbox.Key{}
+			default:
+				ordered++
+			}
+			m.OccurredAt = time.Now()
+			messages = append(messages, m)
+		}
+		commit := w.store.Begin(messages...)
+		time.Sleep(upTo(dice, 500*time.Millisecond))
+		if dice.IntN(10) > 0 {
+			w.mu.Lock()
+			for _, m := range messages {
+				w.committed[m.ID] = true
+			}
+			w.mu.Unlock()
+			commit(dice.IntN(2) == 0)
+			n = ordered
+		}
+		if dice.IntN(8) == 0 {
+			_, _ = w.store.Retry(w.t.Context(), outbox.Filter{Key: messages[0].Key})
+		}
+		time.Sleep(upTo(dice, 12*time.Second))
+	}
+}
+
+// forward runs one process after another. In the storm each is stopped, killed or paused sooner or later.
+func (w *world) forward(ctx context.Context, slot int) {
+	dice := w.dice("forwarder", slot)
+	for life := 0; ctx.Err() == nil; life++ {
+		p := &process{Store: w.store, world: w, name: fmt.Sprint(slot, "/", life), calls: map[string]int{}}
+		relay, err := outbox.NewRelay(p, p, w.config)
+		if err != nil {
+			panic(err)
+		}
+		running, stop := context.WithCancel(ctx)
+		done := make(chan error)
+		go func() { done <- relay.Run(running) }()
+		for time.Sleep(upTo(dice, 20*time.Second)); w.stormy() && !w.gentle && dice.IntN(2) == 0; time.Sleep(upTo(dice, 10*time.Second)) {
+			p.pause(upTo(dice, 25*time.Second))
+		}
+		if !w.stormy() {
+			<-ctx.Done()
+		} else if !w.gentle && dice.IntN(2) == 0 {
+			p.killed.Store(true)
+		}
+		stop()
+		if err := <-done; err != nil && w.gentle {
+			w.t.Errorf("the stop was not clean: %v", err)
+		}
+	}
+	time.Sleep(time.Minute) // Calls that were given up on return.
+}
+
+// broker decides what becomes of one publish.
+func (w *world) broker(p *process, m *outbox.Message) error {
+	w.mu.Lock()
+	w.attempts[m.ID]++
+	dice := w.dice("broker", m.ID, w.attempts[m.ID])
+	w.mu.Unlock()
+	time.Sleep(upTo(dice, 20*time.Millisecond))
+	fate := dice.IntN(100)
+	switch untilRecovery := time.Until(w.outageEnd); {
+	case !w.stormy():
+		fate = 99
+	case untilRecovery > 0 && untilRecovery < 8*time.Second, fate < 5:
+		return errInjected
+	case fate == 5:
+		return outbox.Permanent(errInjected)
+	case fate == 6:
+		panic(errInjected)
+	case fate == 7 && !w.gentle:
+		time.Sleep(upTo(dice, 6*time.Second))
+	}
+	if err := p.proceed(); err != nil {
+		return err
+	}
+	if w.receive(m); fate == 8 && !w.gentle {
+		return errInjected // The confirm is lost.
+	}
+	return nil
+}
+
+// receive is the consumer, which checks the promises.
+func (w *world) receive(m *outbox.Message) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.arrived[m.ID]++
+	switch {
+	case !w.committed[m.ID]:
+		w.t.Errorf("%s is a phantom", m.ID)
+	case time.Since(m.OccurredAt) < m.Delay:
+		w.t.Errorf("%s is early", m.ID)
+	case w.arrived[m.ID] > 1:
+		if w.gentle {
+			w.t.Errorf("%s came twice without a fault", m.ID)
+		}
+	case m.Delay == 0 && m.Key != (outbox.Key{}):
+		if want := strconv.Itoa(w.next[m.Key]); string(m.Payload) != want {
+			w.t.Errorf("key %s got event %s before %s", m.Key.ID, m.Payload, want)
+		}
+		w.next[m.Key]++
+	}
+}

@@ -1,0 +1,75 @@
+// Package watermilladapter forwards an outbox's events to any Watermill publisher.
+//
+// Its subpackages build publishers that report success only once the broker has the message,
+// and an inbox for the consumers.
+package watermilladapter
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Config tunes a [Forwarder]. The zero value is safe and fast.
+type Config struct {
+	// Relay tunes scheduling, retries and retention.
+	Relay outbox.RelayConfig
+	// TrustPublisher accepts Watermill's stock AMQP, Kafka or NATS publisher.
+	// Set it only if that publisher is configured to return nil for no message that can be lost.
+	TrustPublisher bool
+	// CloudEvents, if not nil, adds the attributes of CloudEvents 1.0 to every message.
+	CloudEvents *CloudEvents
+}
+
+// Forwarder delivers events at least once, and in order per key. Any number of them can share a store.
+type Forwarder struct {
+	relay *outbox.Relay
+}
+
+// NewForwarder returns a forwarder. It calls the publisher from many goroutines, and leaves closing it to the caller.
+func NewForwarder(store outbox.Store, publisher message.Publisher, config Config) (*Forwarder, error) {
+	if publisher == nil {
+		return nil, errors.New("outbox: a forwarder needs a publisher")
+	}
+	if !config.TrustPublisher {
+		if err := refuseStock(publisher); err != nil {
+			return nil, err
+		}
+	}
+	if err := config.CloudEvents.validate(); err != nil {
+		return nil, err
+	}
+	relay, err := outbox.NewRelay(store, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
+		msg := NewMessage(m)
+		config.CloudEvents.annotate(msg, m)
+		msg.SetContext(ctx)
+		return publisher.Publish(m.Topic, msg)
+	}), config.Relay)
+	if err != nil {
+		return nil, err
+	}
+	return &Forwarder{relay}, nil
+}
+
+// Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures
+// of the database and the broker, except for an [outbox.ErrIncompatible], which it returns.
+func (f *Forwarder) Run(ctx context.Context) error { return f.relay.Run(ctx) }
+
+// NewMessage returns the Watermill message that a forwarder publishes for an event.
+func NewMessage(m *outbox.Message) *message.Message {
+	msg := message.NewMessage(m.ID, m.Payload)
+	maps.Copy(msg.Metadata, m.Metadata)
+	msg.Metadata[outbox.MetadataEventType] = m.EventType
+	msg.Metadata[outbox.MetadataAggregateType] = m.Key.Type
+	msg.Metadata[outbox.MetadataAggregateID] = m.Key.ID
+	msg.Metadata[outbox.MetadataOccurredAt] = m.OccurredAt.UTC().Format(timeLayout)
+	msg.Metadata[outbox.MetadataContentType] = m.ContentType
+	return msg
+}
+
+// timeLayout is RFC 3339 with a fixed width, so that the texts sort as the times do.
+const timeLayout = "2006-01-02T15:04:05.000000Z"
