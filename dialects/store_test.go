@@ -2,7 +2,6 @@ package dialects_test
 
 import (
 	"database/sql"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,9 +30,7 @@ func TestConformance(t *testing.T) {
 
 func TestConformanceBehindPgBouncer(t *testing.T) {
 	t.Parallel()
-	_, schema, _ := strings.Cut(testenv.NewDatabase(t, testenv.Postgres).URL, "search_path=")
-	schema, _, _ = strings.Cut(schema, "&")
-	bounced := testenv.Database{Kind: testenv.Postgres, URL: testenv.Private(t, testenv.PgBouncer).URL}
+	bounced, schema := testenv.BehindPgBouncer(t)
 	conform(t, bounced.Open(t), bounced.Dialect(), schema)
 }
 

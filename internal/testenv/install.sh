@@ -30,6 +30,10 @@ from_maven() {
 		dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$prefix/jars"
 }
 
+# Tests that run side by side may ask for the same tool.
+mkdir -p "$1"
+exec 9>"$prefix.lock"
+command -v flock >/dev/null && flock 9
 [ -e "$prefix/.installed" ] && exit 0
 echo "installing $name into $prefix" >&2
 rm -rf "$prefix"

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"database/sql"
+	"net/url"
 	"os"
 	"testing"
 
@@ -89,4 +90,12 @@ func (d Database) Gorm(tb testing.TB, config gorm.Config) *gorm.DB {
 func closeWithTest(tb testing.TB, db *sql.DB) {
 	db.SetMaxIdleConns(16)
 	tb.Cleanup(func() { _ = db.Close() })
+}
+
+// BehindPgBouncer returns the shared Postgres as a private PgBouncer serves it, and an empty schema there.
+func BehindPgBouncer(tb testing.TB) (database Database, schema string) {
+	tb.Helper()
+	direct, err := url.Parse(NewDatabase(tb, Postgres).URL)
+	require.NoError(tb, err)
+	return Database{Postgres, Private(tb, PgBouncer).URL}, direct.Query().Get("search_path")
 }

@@ -1,0 +1,2 @@
+// Package faults holds the tests of the delivery promises, on real databases.
+package faults

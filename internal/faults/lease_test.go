@@ -1,0 +1,156 @@
+package faults
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormbox/gormbox/internal/testenv"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// awaitOwners waits until n forwarders share all partitions evenly.
+func awaitOwners(t *testing.T, store outbox.Store, n int) {
+	t.Helper()
+	testenv.Eventually(t, "the partitions are shared evenly", func() bool {
+		survey, err := store.Survey(t.Context())
+		require.NoError(t, err)
+		owned := map[string]int{}
+		for _, partition := range survey.Partitions {
+			owned[partition.Owner]++
+		}
+		shares := slices.Sorted(maps.Values(owned))
+		return owned[""] == 0 && len(survey.Forwarders) == n && len(owned) == min(n, len(survey.Partitions)) && shares[len(shares)-1]-shares[0] <= 1
+	})
+}
+
+type countingStore struct {
+	outbox.Store
+	scans, listed atomic.Int64
+}
+
+func (s *countingStore) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+	refs, err := s.Store.Scan(ctx, scan)
+	s.listed.Add(int64(len(refs)))
+	s.scans.Add(1)
+	return refs, err
+}
+
+func TestForwardersComeAndGoWithoutDuplicates(t *testing.T) {
+	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
+		sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
+			time.Sleep(2 * time.Millisecond)
+			return nil
+		}}
+		messages, want := testenv.Grid(100, 30)
+		var stops []func()
+		for i, chunk := range slices.Collect(slices.Chunk(messages, 600)) {
+			if put(t, o, chunk...); i < 3 {
+				stops = append(stops, testenv.Relay(t, o, sink, outbox.RelayConfig{Concurrency: 2, StopTimeout: testenv.Patience}))
+			} else {
+				stops[0]()
+				stops = stops[1:]
+			}
+			awaitOwners(t, o, len(stops))
+		}
+		sink.Await(t, len(messages))
+		require.Equal(t, want, sink.Payloads())
+	})
+}
+
+// frozenStore makes a forwarder's writes wait while it is locked.
+type frozenStore struct {
+	outbox.Store
+	sync.RWMutex
+}
+
+func (s *frozenStore) thaw() {
+	s.RLock()
+	defer s.RUnlock()
+}
+
+func (s *frozenStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+	s.thaw()
+	return s.Store.Heartbeat(ctx, forwarder, lease)
+}
+
+func (s *frozenStore) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
+	s.thaw()
+	return s.Store.Settle(context.WithoutCancel(ctx), leases, outcomes)
+}
+
+func TestPausedForwarderCannotOverwriteItsSuccessor(t *testing.T) {
+	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
+		messages, want := testenv.Grid(20, 10)
+		put(t, o, messages...)
+		frozen := &frozenStore{Store: o}
+		sink, mended := refusing(errRefused, firstOfKeyZero)
+		freeze, paused := sync.OnceFunc(frozen.Lock), make(chan struct{})
+		stop := testenv.Relay(t, frozen, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
+			if freeze(); firstOfKeyZero(m) && !mended.Load() {
+				close(paused)
+				frozen.thaw()
+				return outbox.Permanent(errRefused) // A verdict that is out of date when it arrives.
+			}
+			frozen.thaw()
+			return sink.Publish(ctx, m)
+		}), outbox.RelayConfig{Lease: 2 * time.Second})
+		<-paused
+
+		testenv.Relay(t, o, sink, outbox.RelayConfig{MaxBackoff: 100 * time.Millisecond})
+		sink.Await(t, 190)
+		testenv.AwaitCount(t, o, outbox.Waiting, 9)
+		frozen.Unlock()
+		awaitOwners(t, o, 2)
+		stop()
+		testenv.AwaitCount(t, o, outbox.Dead, 0)
+		mended.Store(true)
+		testenv.Eventually(t, "the held key has arrived", func() bool { return len(sink.Firsts()["0"]) == 10 })
+		require.Equal(t, want, sink.Firsts())
+	})
+}
+
+func TestPublishLongerThanTheLease(t *testing.T) {
+	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
+		const lease = 4 * time.Second
+		var calls atomic.Int32
+		sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
+			calls.Add(1)
+			time.Sleep(lease + time.Second)
+			return nil
+		}}
+		messages, _ := testenv.Grid(20, 1)
+		put(t, o, messages...)
+		testenv.Relay(t, o, sink, outbox.RelayConfig{Lease: lease})
+		testenv.Eventually(t, "a publish has begun", func() bool { return calls.Load() > 0 })
+		testenv.Relay(t, o, sink, outbox.RelayConfig{Lease: lease})
+		testenv.AwaitCount(t, o, outbox.Pending, 0)
+		require.EqualValues(t, len(messages), calls.Load())
+	})
+}
+
+func TestStopInMidBatch(t *testing.T) {
+	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
+		sink := &testenv.Sink{Before: func(_ context.Context, m *outbox.Message) error {
+			if string(m.Payload) == "3" {
+				<-t.Context().Done() // It ignores the deadline.
+			}
+			return nil
+		}}
+		messages, _ := testenv.Grid(50, 10)
+		put(t, o, messages...)
+		stop := testenv.Relay(t, o, sink, outbox.RelayConfig{PublishTimeout: time.Hour})
+		sink.Await(t, 150)
+		stop()
+		status, err := o.Status(t.Context())
+		require.NoError(t, err)
+		require.EqualValues(t, 350, status.Counts[outbox.Pending].N)
+		require.Empty(t, status.Forwarders)
+	})
+}

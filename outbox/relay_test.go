@@ -1,0 +1,127 @@
+package outbox_test
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormbox/gormbox/internal/storetest"
+	"github.com/gormbox/gormbox/internal/testenv"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// These tests run on simulated time, so their durations are exact.
+
+func TestHourLongOutage(t *testing.T) {
+	for name, away := range map[string]func(*outbox.Message) bool{
+		"broker":    func(*outbox.Message) bool { return true },
+		"one topic": func(m *outbox.Message) bool { return m.Topic == "orders" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store, back := storetest.NewFake(), time.Now().Add(time.Hour)
+				sink := &testenv.Sink{Before: func(_ context.Context, m *outbox.Message) error {
+					if away(m) && time.Now().Before(back) {
+						return errInjected
+					}
+					return nil
+				}}
+				var log bytes.Buffer
+				stop := testenv.Relay(t, store, sink, outbox.RelayConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+				messages, want := testenv.Grid(20, 3)
+				require.NoError(t, store.Put(t.Context(), messages...))
+				time.Sleep(time.Hour / 2)
+				other := testenv.Event("other", "top secret")
+				other.Topic, want["other"] = "payments", []string{"top secret"}
+				require.NoError(t, store.Put(t.Context(), other))
+				time.Sleep(2 * time.Second)
+				require.Equal(t, !away(&other), len(sink.Messages()) == 1)
+
+				time.Sleep(time.Until(back) + 10*time.Second)
+				require.Equal(t, want, sink.Payloads())
+				stop()
+				require.NotContains(t, log.String(), "top secret")
+			})
+		})
+	}
+}
+
+type mortalStore struct {
+	*storetest.Fake
+	killed atomic.Bool
+}
+
+func (s *mortalStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+	if s.killed.Load() {
+		return nil
+	}
+	return s.Fake.Heartbeat(ctx, forwarder, lease)
+}
+
+func TestHandOver(t *testing.T) {
+	for limit, killed := range map[time.Duration]bool{time.Second: false, 15 * time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			store, sink := storetest.NewFake(), &testenv.Sink{}
+			leaving := &mortalStore{Fake: store}
+			stop := testenv.Relay(t, leaving, sink, outbox.RelayConfig{})
+			testenv.Relay(t, store, sink, outbox.RelayConfig{})
+			time.Sleep(time.Minute)
+			leaving.killed.Store(killed)
+			stop()
+			messages, want := testenv.Grid(50, 1)
+			require.NoError(t, store.Put(t.Context(), messages...))
+			time.Sleep(limit)
+			require.Equal(t, want, sink.Payloads())
+		})
+	}
+}
+
+func TestStopKeepsItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.NewFake()
+		require.NoError(t, store.Put(t.Context(), testenv.Event("1", "x")))
+		stop := testenv.Relay(t, store, outbox.PublisherFunc(func(context.Context, *outbox.Message) error {
+			<-t.Context().Done()
+			return nil
+		}), outbox.RelayConfig{})
+		time.Sleep(time.Second)
+		start := time.Now()
+		stop()
+		require.LessOrEqual(t, time.Since(start), 5*time.Second)
+	})
+}
+
+func TestSlowKeyHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.NewFake()
+		sink := &testenv.Sink{Before: func(_ context.Context, m *outbox.Message) error {
+			if m.Key.ID == "0" {
+				time.Sleep(time.Second)
+			}
+			return nil
+		}}
+		slow, _ := testenv.Grid(1, 2000)
+		require.NoError(t, store.Put(t.Context(), append(slow, testenv.Event("fast", "x"))...))
+		testenv.Relay(t, store, sink, outbox.RelayConfig{BatchSize: 10})
+		time.Sleep(500 * time.Millisecond)
+		require.Equal(t, map[string][]string{"fast": {"x"}}, sink.Payloads())
+	})
+}
+
+func TestConfigErrorsNameTheField(t *testing.T) {
+	for field, config := range map[string]outbox.RelayConfig{
+		"Concurrency": {Concurrency: -1},
+		"BatchSize":   {BatchSize: 10_001},
+		"MinBackoff":  {MinBackoff: time.Minute, MaxBackoff: time.Second},
+		"Lease":       {Lease: 10},
+	} {
+		_, err := outbox.NewRelay(storetest.NewFake(), &testenv.Sink{}, config)
+		require.ErrorContains(t, err, field)
+	}
+}
