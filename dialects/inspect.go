@@ -113,6 +113,16 @@ func (s *Store) Show(ctx context.Context, filter outbox.Filter) (outbox.Entry, e
 	return outbox.Entry{}, outbox.ErrNotFound
 }
 
+// Peek returns all pending events with their payloads, oldest first, as tx sees them. It is meant for tests.
+func (s *Store) Peek(ctx context.Context, tx Executor) (messages []outbox.Message, err error) {
+	var r row
+	err = session{s, ctx, tx}.each(r.columns(&r.Payload, &r.Unordered), func() {
+		message, _ := r.message() // As in a list.
+		messages = append(messages, message)
+	}, "SELECT "+messageColumns+", payload, unordered FROM {events} ORDER BY seq")
+	return messages, err
+}
+
 func (s session) list(sel selection, cursor int64, limit int, payload string) (page outbox.Page, err error) {
 	cursor = max(cursor, sel.after)
 	end, err := s.windowEnd(sel, cursor)

@@ -31,6 +31,7 @@ type call struct {
 	// unverifiable is the error for events that appear only after the statement.
 	unverifiable error
 	executed     bool
+	existingRows int // of a create's rows, where a probe has asked
 }
 
 // newCall returns nil for a statement that cannot have events.
@@ -256,7 +257,7 @@ func (c *call) attemptAt(recorded *entry) attempt {
 func (c *call) leaveBehind(e *entity) bool {
 	entries := c.entries(e)
 	attempted := !c.db.DryRun && !e.revisited && (e.outcome != passedOver || e.inCascade && c.db.Error != nil)
-	if attempted && e.outcome == missed {
+	if attempted {
 		entries = c.dropSuperseded(entries)
 	}
 	for _, recorded := range entries {

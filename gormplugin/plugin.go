@@ -8,6 +8,7 @@
 package gormplugin
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -103,6 +104,17 @@ func Store(db *gorm.DB) (*dialects.Store, error) {
 		return nil, fmt.Errorf("gormbox: %w", err)
 	}
 	return store.WithPool(pool), nil
+}
+
+// Stored is the source of events for outboxtest.Stored. It sees what db sees, also inside a transaction.
+func Stored(db *gorm.DB) func(context.Context) ([]outbox.Message, error) {
+	return func(ctx context.Context) ([]outbox.Message, error) {
+		store, err := storeOf(db)
+		if err != nil {
+			return nil, err
+		}
+		return store.Peek(ctx, onPrimary(db).Statement.ConnPool)
+	}
 }
 
 // onPrimary returns a handle on the pool that a write through db would use.

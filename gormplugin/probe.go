@@ -2,6 +2,7 @@ package gormplugin
 
 import (
 	"reflect"
+	"slices"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -72,6 +73,24 @@ func (c *call) countMatches() (int, error) {
 	var ones []int
 	err := c.locking(query).Select("1").Limit(len(c.rows)).Find(&ones).Error
 	return len(ones), err
+}
+
+// countConflicts has a MySQL upsert count the rows that it does not insert, and returns a function that
+// reads the count. RowsAffected will not do: clientFoundRows and MariaDB's RETURNING count those rows too.
+func (c *call) countConflicts(conflict clause.OnConflict) (count func() (int, error), err error) {
+	stmt := c.db.Statement
+	column := clause.Column{Name: slices.Concat(stmt.Schema.PrimaryFieldDBNames, stmt.Schema.DBNames)[0]}
+	original := stmt.Clauses["ON CONFLICT"]
+	conflict.DoUpdates = append(slices.Clip(conflict.DoUpdates), clause.Assignment{
+		Column: column, Value: gorm.Expr("IF(@gormbox_conflicts := @gormbox_conflicts + 1, ?, ?)", column, column),
+	})
+	stmt.AddClause(conflict)
+	_, err = c.tx.conn.ExecContext(c.ctx(), "SET @gormbox_conflicts = 0")
+	return func() (n int, err error) {
+		stmt.Clauses["ON CONFLICT"] = original
+		err = c.tx.conn.QueryRowContext(c.ctx(), "SELECT @gormbox_conflicts").Scan(&n)
+		return n, err
+	}, err
 }
 
 // cascade groups the children that a delete may take along by their schema.

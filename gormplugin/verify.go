@@ -99,28 +99,52 @@ func (c *call) planCreate() (verify func() error, err error) {
 
 	switch {
 	case association && !c.db.FullSaveAssociations: // GORM inserts new rows, and at most links the others.
+		if c.onMySQL() && upserts {
+			return c.planMySQLAssociation(conflict)
+		}
 		mayStray = mayStray || conflict.DoNothing
 		err = c.passOverExisting()
 	case maySkip && batch:
 		c.unverifiable = fmt.Errorf("%w: this batch of %s may skip rows; create the entities that have events one by one",
 			ErrAmbiguous, stmt.Schema.Name)
+	case maySkip && upserts && c.onMySQL() && len(conflict.DoUpdates) == 0 && !conflict.UpdateAll:
+		conflicts, err := c.countConflicts(conflict)
+		return func() error {
+			n, err := conflicts()
+			c.conclude(n == 0)
+			return err
+		}, err
 	case maySkip:
-		if conflict.DoNothing && c.onMySQL() { // With clientFoundRows, MySQL counts a skipped row.
-			err = c.passOverExisting()
-		}
-		return func() error { c.conclude(c.db.RowsAffected > 0); return nil }, err
+		return func() error { c.conclude(c.db.RowsAffected > 0); return nil }, nil
 	case upserts && batch && generatesKeys && c.onMySQL() && !bySave:
 		c.unverifiable = fmt.Errorf("%w: MySQL does not say which keys a batch upsert of %s generates; "+
 			"set the keys, or upsert the entities that have events one by one", ErrAmbiguous, stmt.Schema.Name)
 	}
 	return func() error {
 		c.conclude(true)
-		insertedOne := c.onMySQL() && !batch && c.db.RowsAffected == 1
+		_, returns := stmt.Clauses["RETURNING"]
+		insertedOne := c.onMySQL() && !batch && !returns && c.db.RowsAffected == 1
 		if !upserts || !mayStray || insertedOne || c.unverifiable != nil || len(stmt.Schema.PrimaryFields) == 0 ||
 			!slices.ContainsFunc(c.entities, func(e *entity) bool { return e.outcome == written }) {
 			return nil
 		}
 		return c.requireRows()
+	}, err
+}
+
+// planMySQLAssociation expects a conflict for each row that is there already. Any other is on some unique key.
+func (c *call) planMySQLAssociation(conflict clause.OnConflict) (verify func() error, err error) {
+	if err := c.passOverExisting(); err != nil {
+		return nil, err
+	}
+	conflicts, err := c.countConflicts(conflict)
+	return func() error {
+		c.conclude(true)
+		n, err := conflicts()
+		if n > c.existingRows {
+			c.unverifiable = c.strayError()
+		}
+		return err
 	}, err
 }
 
@@ -132,6 +156,7 @@ func (c *call) passOverExisting() error {
 	}
 	// A lock on a missing row would be a gap lock, and invite deadlocks.
 	found, err := c.existing(c.probe(c.rows[0]).Unscoped(), c.rows)
+	c.existingRows = len(found)
 	for id := range found {
 		if !ids[id] {
 			c.unverifiable = fmt.Errorf("%w: the database spells the key %q of a %s differently; load the entity first",
@@ -150,10 +175,13 @@ func (c *call) passOverExisting() error {
 func (c *call) requireRows() error {
 	found, err := c.existing(c.locking(c.probe(c.rows[0]).Unscoped()), c.rows)
 	if err == nil && len(found) != len(c.ids(c.rows)) {
-		c.unverifiable = fmt.Errorf("%w: a %s conflicts with another row on a unique key; load that row and update it",
-			ErrAmbiguous, c.rows[0].schema.Name)
+		c.unverifiable = c.strayError()
 	}
 	return err
+}
+
+func (c *call) strayError() error {
+	return fmt.Errorf("%w: a %s conflicts with another row on a unique key; load that row and update it", ErrAmbiguous, c.rows[0].schema.Name)
 }
 
 // guardAgainstReturning returns a function that puts the recorders back into a slice
