@@ -18,6 +18,7 @@ linters:
             - go.opentelemetry.io/otel
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/internal/journal
+            - github.com/gormbox/gormbox/internal/display
         dialects:
           files: ["**/dialects/**", "!$test"]
           list-mode: strict

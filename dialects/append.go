@@ -7,12 +7,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/gormbox/gormbox/internal/sqldialect"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -51,6 +53,10 @@ func (s *Store) Insert(ctx context.Context, tx Executor, messages ...outbox.Mess
 			return err
 		}
 	}
+	insert := session.insert
+	if s.config.CDC {
+		insert = session.insertAndDelete
+	}
 	for len(messages) > 0 {
 		rows, size := 0, 0
 		for rows < min(len(messages), rowsPerInsert) {
@@ -60,13 +66,50 @@ func (s *Store) Insert(ctx context.Context, tx Executor, messages ...outbox.Mess
 			}
 			rows++
 		}
-		template := insertOne + strings.Repeat(", "+insertRow, rows-1)
-		if err := (session{s, ctx, tx}).exec(template, values[:rows*valuesPerRow]...); err != nil {
+		if err := insert(session{s, ctx, tx}, values[:rows*valuesPerRow]); err != nil {
 			return fmt.Errorf("outbox: store events: %w", err)
 		}
 		messages, values = messages[rows:], values[rows*valuesPerRow:]
 	}
 	return nil
+}
+
+func insertTemplate(values []any) string {
+	if len(values) == valuesPerRow {
+		return insertOne
+	}
+	return insertOne + strings.Repeat(", "+insertRow, len(values)/valuesPerRow-1)
+}
+
+func (s session) insert(values []any) error { return s.exec(insertTemplate(values), values...) }
+
+// insertAndDelete leaves the rows in the log alone. It deletes by position, which locks no other row.
+func (s session) insertAndDelete(values []any) (err error) {
+	var seqs sqldialect.Set
+	if s.dialect.Returning {
+		seqs, err = s.numbers(insertTemplate(values)+" RETURNING seq", values...)
+	} else {
+		seqs, err = s.insertOneByOne(values)
+	}
+	if err == nil {
+		_, err = s.changeEach(seqs, "{delete {events}} WHERE seq ?")
+	}
+	return err
+}
+
+func (s session) insertOneByOne(values []any) (seqs sqldialect.Set, err error) {
+	for row := range slices.Chunk(values, valuesPerRow) {
+		result, err := s.result(insertOne, row...)
+		if err != nil {
+			return nil, err
+		}
+		seq, err := result.LastInsertId()
+		if err != nil {
+			return nil, err
+		}
+		seqs = append(seqs, seq)
+	}
+	return seqs, nil
 }
 
 // ambientMetadata returns the entries that every event of a write gets.
@@ -91,6 +134,9 @@ func (s *Store) appendValues(values []any, m outbox.Message, ambient map[string]
 	}
 	if err := m.Validate(s.config.Limits); err != nil {
 		return nil, err
+	}
+	if m.Delay > 0 && s.config.CDC {
+		return nil, fmt.Errorf("%w %q: it has a delay, which Debezium cannot honour; drop the delay, or unset CDC", outbox.ErrInvalidEvent, m.EventType)
 	}
 	if m.ID == "" {
 		m.ID = uuid.Must(uuid.NewV7()).String()

@@ -42,7 +42,7 @@ func (s session) selectionOf(f outbox.Filter) (selection, error) {
 	case outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Dead:
 		sel.inState = " FROM {parked} e WHERE state = '" + string(f.State) + "'"
 	default:
-		return sel, fmt.Errorf("outbox: %q is not a state; use one of %v", f.State, outbox.States())
+		return sel, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())
 	}
 	match := func(wanted bool, condition string, arg any) {
 		if wanted {
@@ -63,12 +63,12 @@ func (s session) selectionOf(f outbox.Filter) (selection, error) {
 	if f.Seq != 0 {
 		sel.after, sel.upTo = max(sel.after, f.Seq-1), min(sel.upTo, f.Seq)
 	}
-	id, err := uuid.Parse(cmp.Or(strings.TrimSpace(f.ID), uuid.Nil.String()))
+	id, err := uuid.Parse(strings.TrimSpace(cmp.Or(f.ID, uuid.Nil.String())))
 	if err != nil {
-		return sel, fmt.Errorf("outbox: the event ID %.60q is not a UUID", f.ID)
+		return sel, fmt.Errorf("%w: the event ID %.60q is not a UUID", outbox.ErrInvalidFilter, f.ID)
 	}
 	if text := f.Key.Type + f.Key.ID + f.EventType; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return sel, fmt.Errorf("outbox: the filter %.60q is not UTF-8 text without NUL", text)
+		return sel, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, text)
 	}
 	match(f.ID != "", "id = ?", id.String())
 	match(f.Key.Type != "", "aggregate_type = {bytes ?}", f.Key.Type)

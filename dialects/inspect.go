@@ -2,7 +2,7 @@ package dialects
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"time"
 
 	"github.com/gormbox/gormbox/outbox"
@@ -78,7 +78,7 @@ func (s session) count(sel selection) (outbox.Count, error) {
 // List implements [outbox.Admin].
 func (s *Store) List(ctx context.Context, filter outbox.Filter, cursor int64, limit int) (page outbox.Page, err error) {
 	if limit < 1 || limit > maxPageSize {
-		return page, errors.New("outbox: a page holds 1 to 10,000 events")
+		return page, fmt.Errorf("%w: a page holds 1 to 10,000 events", outbox.ErrInvalidFilter)
 	}
 	err = s.inspect(ctx, filter, func(on session, sel selection) (err error) {
 		page, err = on.list(sel, cursor, limit, "NULL")

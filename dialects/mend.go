@@ -40,7 +40,7 @@ func (s *Store) Purge(ctx context.Context, filter outbox.Filter) (int, error) {
 // bulk runs a statement on the events that match now, a batch to a transaction. The first state is the default.
 func (s *Store) bulk(ctx context.Context, action string, filter outbox.Filter, states []outbox.State, template string) (done int, err error) {
 	if filter.State = cmp.Or(filter.State, states[0]); !slices.Contains(states, filter.State) {
-		return 0, fmt.Errorf("outbox: cannot %s %s events, only these: %v", action, filter.State, states)
+		return 0, fmt.Errorf("%w: cannot %s %s events, only these: %v", outbox.ErrInvalidFilter, action, filter.State, states)
 	}
 	var sel selection
 	err = s.inspect(ctx, filter, func(on session, selected selection) (err error) {

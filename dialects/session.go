@@ -29,20 +29,25 @@ type session struct {
 
 func (s *Store) pool(ctx context.Context) session { return session{s, ctx, s.db} }
 
+func (s session) result(template string, args ...any) (sql.Result, error) {
+	statement, args := s.sql.Render(template, args...)
+	result, err := s.on.ExecContext(s.ctx, statement, args...)
+	return result, s.explain(err)
+}
+
 func (s session) exec(template string, args ...any) error {
-	_, err := s.change(template, args...)
+	_, err := s.result(template, args...)
 	return err
 }
 
 // change returns the number of rows that a statement changed.
 func (s session) change(template string, args ...any) (int, error) {
-	statement, args := s.sql.Render(template, args...)
-	result, err := s.on.ExecContext(s.ctx, statement, args...)
+	result, err := s.result(template, args...)
 	if err != nil {
-		return 0, s.explain(err)
+		return 0, err
 	}
-	changed, _ := result.RowsAffected() // Only DDL has none.
-	return int(changed), nil
+	changed, err := result.RowsAffected()
+	return int(changed), err
 }
 
 // changeEach runs a statement, whose last parameter is a set, on all of seqs.

@@ -35,6 +35,9 @@ type Config struct {
 	Topic func(*outbox.Message) string
 	// Metadata adds entries from the write's context, such as a tenant. An event's own entries win.
 	Metadata func(context.Context) map[string]string
+	// CDC deletes each event in the transaction that inserts it, for Debezium to read from the database's log.
+	// No forwarder ever sees such an event, and one with a delay is refused.
+	CDC bool
 }
 
 // Store keeps an outbox in a SQL database. It is an [outbox.Store] and an [outbox.Admin], and safe for concurrent use.
@@ -68,6 +71,8 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 		return nil, fmt.Errorf("outbox: Schema %q must not hold ?, {, }, $ or NUL", config.Schema)
 	case config.Schema != "" && !dialect.HasSchemas:
 		return nil, fmt.Errorf("outbox: %s has no schemas; set a Prefix instead of a Schema", dialect.Name)
+	case config.CDC && !dialect.HasLog:
+		return nil, fmt.Errorf("outbox: %s has no log for Debezium to read; unset CDC and run a forwarder", dialect.Name)
 	}
 	if err := config.Limits.Validate(); err != nil {
 		return nil, err

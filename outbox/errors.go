@@ -9,6 +9,8 @@ var (
 	ErrLeaseLost = errors.New("outbox: lease lost")
 	// ErrIncompatible reports a server or a schema that this release cannot use. Waiting does not cure it.
 	ErrIncompatible = errors.New("outbox: incompatible database")
+	// ErrInvalidFilter reports a filter that cannot be used, or not for that action.
+	ErrInvalidFilter = errors.New("outbox: invalid filter")
 	// ErrNotFound reports that the outbox holds no such event.
 	ErrNotFound = errors.New("outbox: event not found")
 )

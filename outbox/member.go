@@ -91,16 +91,12 @@ func (m *member) report(owned int) {
 
 // shareOf returns how many partitions a forwarder should own, how many it does, and how many are free.
 func shareOf(survey Survey, name string) (share, owned, free int) {
-	counts := map[string]int{}
-	for _, partition := range survey.Partitions {
-		counts[partition.Owner]++
-	}
 	// The remainder goes to those who own the most, so that few partitions move.
 	ranking := slices.SortedFunc(slices.Values(survey.Forwarders), func(a, b string) int {
-		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+		return cmp.Or(survey.Owned(b)-survey.Owned(a), cmp.Compare(a, b))
 	})
 	if rank := slices.Index(ranking, name); rank >= 0 {
 		share = (len(survey.Partitions) + len(ranking) - 1 - rank) / len(ranking)
 	}
-	return share, counts[name], counts[""]
+	return share, survey.Owned(name), survey.Owned("")
 }

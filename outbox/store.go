@@ -58,6 +58,16 @@ type Survey struct {
 	Due bool
 }
 
+// Owned counts the partitions of a forwarder. For "" it counts those that have no owner.
+func (s Survey) Owned(forwarder string) (n int) {
+	for _, partition := range s.Partitions {
+		if partition.Owner == forwarder {
+			n++
+		}
+	}
+	return n
+}
+
 // Partition is a partition and its live owner, if it has one.
 type Partition struct {
 	Lease

@@ -22,6 +22,7 @@ var dialect = sqldialect.Dialect{
 	Quote:        "`",
 	MaxSet:       999, // MariaDB turns a longer list into a join, which reads and locks other rows.
 	HasSchemas:   true,
+	HasLog:       true,
 	KeepPrepared: true,
 	MissingTable: "Error 1146",
 	Macros: map[string]string{

@@ -22,6 +22,8 @@ var dialect = sqldialect.Dialect{
 	Numbered:     true,
 	MaxSet:       10_000,
 	HasSchemas:   true,
+	HasLog:       true,
+	Returning:    true,
 	MissingTable: "42P01",
 	Macros: map[string]string{
 		"now":       "statement_timestamp()",

@@ -19,6 +19,10 @@ type Dialect struct {
 	MaxSet int
 	// HasSchemas is false where all tables of a transaction share one namespace.
 	HasSchemas bool
+	// HasLog is true where Debezium can read the changes.
+	HasLog bool
+	// Returning is true where an INSERT can return the positions of its rows.
+	Returning bool
 	// KeepPrepared marks a driver that would prepare and close a statement at every call.
 	KeepPrepared bool
 	// MissingTable is part of the error for a table that does not exist.

@@ -3,17 +3,16 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/libtnb/sqlite"
-	gormmysql "gorm.io/driver/mysql"
-	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/dsn"
 )
 
 // Databases lists the kinds that gormbox stores events in.
@@ -33,7 +32,7 @@ func CreateDatabase(ctx context.Context, kind Kind, serverURL string) (Database,
 	name := Name("gormbox")
 	if kind == SQLite {
 		dir, err := os.MkdirTemp("", name)
-		return Database{kind, "sqlite:" + filepath.Join(dir, "test.db")}, func() error { return os.RemoveAll(dir) }, err
+		return Database{kind, "sqlite:" + filepath.Join(dir, "test.db?_pragma=journal_mode(WAL)")}, func() error { return os.RemoveAll(dir) }, err
 	}
 	address, err := url.Parse(serverURL)
 	if err != nil {
@@ -54,35 +53,23 @@ func CreateDatabase(ctx context.Context, kind Kind, serverURL string) (Database,
 		server.exec(ctx, "CREATE SCHEMA "+name)
 }
 
-// Source returns the arguments of [sql.Open]. The MySQL DSN lacks parseTime unless the URL has it.
-func (d Database) Source() (driver, dsn string) {
-	switch d.Kind {
-	case Postgres:
-		return "pgx", d.URL
-	case SQLite:
-		return "sqlite", strings.TrimPrefix(d.URL, "sqlite:") + "?_pragma=journal_mode(WAL)&_pragma=busy_timeout(30000)&_txlock=immediate"
-	default:
-		login, rest, _ := strings.Cut(strings.TrimPrefix(d.URL, "mysql://"), "@")
-		host, path, _ := strings.Cut(rest, "/")
-		return "mysql", login + "@tcp(" + host + ")/" + path
+// Source returns the database's driver and DSN. The MySQL DSN lacks parseTime unless the URL has it.
+func (d Database) Source() dsn.Source {
+	source, err := dsn.Parse(d.URL)
+	if err != nil {
+		panic(err)
 	}
+	return source
 }
 
 // Dialector returns GORM's driver for the database.
-func (d Database) Dialector() gorm.Dialector {
-	_, dsn := d.Source()
-	switch d.Kind {
-	case Postgres:
-		return postgres.Open(dsn)
-	case SQLite:
-		return sqlite.Open(dsn)
-	default:
-		return gormmysql.Open(dsn + "?parseTime=true&charset=utf8mb4")
-	}
-}
+func (d Database) Dialector() gorm.Dialector { return d.Source().Dialector() }
+
+// Dialect returns the store's dialect for the database.
+func (d Database) Dialect() dialects.Dialect { return d.Source().Dialect() }
 
 func (d Database) exec(ctx context.Context, statement string) error {
-	db, err := sql.Open(d.Source())
+	db, err := d.Source().Open()
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,9 @@ mariadb) from_debian mariadb-server-core mariadb-client-core ;;
 pgbouncer) from_debian pgbouncer ;;
 rabbitmq) from_conda 'rabbitmq-server>=4' ;;
 redis) from_conda redis-server ;;
+nats) (cd "$here" && go build -o "$prefix/nats-server" github.com/nats-io/nats-server/v2) ;;
 kafka | debezium) from_maven ;;
+chromium) from_debian chromium fonts-dejavu-core ;;
 promtool) from_conda prometheus ;;
 golangci-lint) from_conda golangci-lint=2.12 ;;
 *)

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"os"
 	"syscall"
-
-	"github.com/rabbitmq/amqp091-go"
 )
 
 // recipe says how to run one kind of server. Programs are relative to the installation.
@@ -43,6 +41,12 @@ func (s *Server) plan(upstream string) (recipe, error) {
 		return s.pgBouncer(upstream)
 	case RabbitMQ:
 		return s.rabbitMQ(), nil
+	case Kafka:
+		return s.kafka(), nil
+	case NATS:
+		return s.nats(), nil
+	case Redis:
+		return s.redis(), nil
 	default:
 		return recipe{}, fmt.Errorf("%s has no server", s.kind)
 	}
@@ -97,36 +101,6 @@ func (s *Server) pgBouncer(upstream string) (recipe, error) {
 		unprivileged: true,
 		ping:         pingDatabase(Postgres),
 	}, nil
-}
-
-func (s *Server) rabbitMQ() recipe {
-	port := FreePort()
-	const onLoopback = "-kernel inet_dist_use_interface {127,0,0,1}"
-	return recipe{
-		url: "amqp://guest:guest@127.0.0.1:" + port + "/",
-		files: map[string]string{
-			"rabbitmq.conf":   "listeners.tcp.1 = 127.0.0.1:" + port + "\n",
-			"enabled_plugins": "[].",
-		},
-		env: []string{
-			"RABBITMQ_NODENAME=gormbox" + port + "@localhost", "RABBITMQ_DIST_PORT=" + FreePort(),
-			"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + FreePort(),
-			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=" + onLoopback, "RABBITMQ_CTL_ERL_ARGS=" + onLoopback,
-			"RABBITMQ_CONFIG_FILE=" + s.dir + "/rabbitmq.conf", "RABBITMQ_ENABLED_PLUGINS_FILE=" + s.dir + "/enabled_plugins",
-			"RABBITMQ_MNESIA_BASE=" + s.dir + "/data", "RABBITMQ_LOG_BASE=" + s.dir + "/log",
-		},
-		serve:   []string{"lib/rabbitmq/sbin/rabbitmq-server"},
-		control: "lib/rabbitmq/sbin/rabbitmqctl",
-		quit:    syscall.SIGTERM,
-		cleanUp: []string{"bin/epmd", "-kill"},
-		ping: func(_ context.Context, url string) error {
-			connection, err := amqp091.Dial(url)
-			if err != nil {
-				return err
-			}
-			return connection.Close()
-		},
-	}
 }
 
 func pingDatabase(kind Kind) func(context.Context, string) error {

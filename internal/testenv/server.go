@@ -28,6 +28,9 @@ const (
 	SQLite    Kind = "sqlite"
 	PgBouncer Kind = "pgbouncer"
 	RabbitMQ  Kind = "rabbitmq"
+	Kafka     Kind = "kafka"
+	NATS      Kind = "nats"
+	Redis     Kind = "redis"
 )
 
 // StartVariable is the environment variable that lets tests install and start servers of their own.

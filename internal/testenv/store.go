@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"log/slog"
 	"sync"
 	"testing"
@@ -12,9 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormbox/gormbox/dialects"
-	"github.com/gormbox/gormbox/dialects/mysql"
-	"github.com/gormbox/gormbox/dialects/postgres"
-	"github.com/gormbox/gormbox/dialects/sqlite"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -23,18 +21,6 @@ const Patience = 90 * time.Second
 
 // Quiet discards what is logged.
 var Quiet = slog.New(slog.DiscardHandler)
-
-// Dialect returns the database's dialect.
-func (d Database) Dialect() dialects.Dialect {
-	switch d.Kind {
-	case Postgres:
-		return postgres.Dialect()
-	case SQLite:
-		return sqlite.Dialect()
-	default:
-		return mysql.Dialect()
-	}
-}
 
 // Outbox is a migrated store and its pool.
 type Outbox struct {
@@ -87,9 +73,18 @@ func Eventually(tb testing.TB, what string, done func() bool) {
 // AwaitCount waits until exactly n events are in a state.
 func AwaitCount(tb testing.TB, admin outbox.Admin, state outbox.State, n int) {
 	tb.Helper()
-	Eventually(tb, "the number of "+string(state)+" events is right", func() bool {
+	reached := false
+	defer func() {
+		if !reached {
+			status, err := admin.Status(tb.Context())
+			held, _ := admin.Show(tb.Context(), outbox.Filter{State: outbox.Held})
+			tb.Log(status.Counts, status.Forwarders, held.LastError, err)
+		}
+	}()
+	Eventually(tb, fmt.Sprintf("%d events are %s", n, state), func() bool {
 		count, err := admin.Count(tb.Context(), outbox.Filter{State: state})
-		return err == nil && count.N == int64(n)
+		reached = err == nil && count.N == int64(n)
+		return reached
 	})
 }
 

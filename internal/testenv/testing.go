@@ -67,7 +67,7 @@ func EachDatabase(t *testing.T, test func(*testing.T, Database)) {
 // Open returns a pool that closes with the test.
 func (d Database) Open(tb testing.TB) *sql.DB {
 	tb.Helper()
-	db, err := sql.Open(d.Source())
+	db, err := d.Source().Open()
 	require.NoError(tb, err)
 	closeWithTest(tb, db)
 	return db

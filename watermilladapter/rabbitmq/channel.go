@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/rabbitmq/amqp091-go"
 
@@ -41,7 +42,7 @@ type sending struct {
 	confirm *amqp091.DeferredConfirmation
 }
 
-func (ch *channel) alive() bool { return !ch.amqp.IsClosed() }
+func (ch *channel) Alive() bool { return !ch.amqp.IsClosed() }
 
 func (c *connection) openChannel() (*channel, error) {
 	opened, err := c.amqp.Channel()
@@ -93,10 +94,7 @@ func (ch *channel) await(ctx context.Context, s sending) error {
 	select {
 	case <-s.confirm.Done():
 	case <-ctx.Done():
-		go func() { // A late return must not be taken for another message's.
-			<-s.confirm.Done()
-			ch.takeReturn(s)
-		}()
+		go ch.awaitLate(s)
 		return outbox.Unavailable(fmt.Errorf("rabbitmq: the broker did not confirm: %w", ctx.Err()))
 	}
 	switch returned := ch.takeReturn(s); {
@@ -106,10 +104,20 @@ func (ch *channel) await(ctx context.Context, s sending) error {
 		return fmt.Errorf("%w: bind a queue to the exchange %q for the routing key %q", ErrUnroutable, s.to.exchange, s.to.key)
 	case s.confirm.Acked():
 		return nil
-	case ch.alive():
+	case ch.Alive():
 		return outbox.Unavailable(errors.New("rabbitmq: the broker rejected the message; its queue may be full"))
 	}
 	return ch.failure(s.body)
+}
+
+// awaitLate keeps a late return from being taken for another message's, and gives up a channel that has gone silent.
+func (ch *channel) awaitLate(s sending) {
+	select {
+	case <-s.confirm.Done():
+		ch.takeReturn(s)
+	case <-time.After(ch.timeout):
+		_ = ch.amqp.Close() // Its other messages fail, and the next gets a new channel.
+	}
 }
 
 // failure explains to one of its messages why the channel closed.
@@ -119,7 +127,7 @@ func (ch *channel) failure(body []byte) error {
 		return err
 	}
 	err := fmt.Errorf("rabbitmq: the channel closed before the confirm: %w", ch.cause)
-	if refusal, ok := errors.AsType[*amqp091.Error](err); ok && refusal.Code == amqp091.AccessRefused && ch.connection.alive() {
+	if refusal, ok := errors.AsType[*amqp091.Error](err); ok && refusal.Code == amqp091.AccessRefused && ch.connection.Alive() {
 		return err
 	}
 	return outbox.Unavailable(err)

@@ -16,6 +16,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/gormbox/gormbox/internal/coalesce"
+	"github.com/gormbox/gormbox/internal/lazy"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -34,20 +35,20 @@ type connection struct {
 	socket   *coalesce.Conn
 	alarm    atomic.Pointer[string] // why the broker does not read
 	maxBody  atomic.Int64           // known once a message has exceeded it
-	topics   sync.Map               // from a name to its *lazy[*route]
-	channels []lazy[*channel]
+	topics   sync.Map               // from a name to its *lazy.Value[*route]
+	channels []lazy.Value[*channel]
 	routes   atomic.Uint32
 }
 
 // route is where a topic's messages go.
 type route struct {
 	exchange, key string
-	slot          *lazy[*channel]
+	slot          *lazy.Value[*channel]
 }
 
-func (*route) alive() bool { return true }
+func (*route) Alive() bool { return true }
 
-func (c *connection) alive() bool { return !c.amqp.IsClosed() }
+func (c *connection) Alive() bool { return !c.amqp.IsClosed() }
 
 func (p *Publisher) connect() (*connection, error) {
 	if p.closed.Err() != nil {
@@ -64,7 +65,7 @@ func (p *Publisher) connect() (*connection, error) {
 	if c.amqp, err = amqp091.DialConfig(p.config.Connection.AmqpURI, config); err != nil {
 		return nil, fmt.Errorf("rabbitmq: connect: %w", err)
 	}
-	c.channels = make([]lazy[*channel], max(1, min(maxChannels, int(c.amqp.Config.ChannelMax)/2)))
+	c.channels = make([]lazy.Value[*channel], max(1, min(maxChannels, int(c.amqp.Config.ChannelMax)/2)))
 	alarms := c.amqp.NotifyBlocked(make(chan amqp091.Blocking, 1))
 
 	p.opening.Lock()
@@ -124,14 +125,14 @@ func (c *connection) prepare(ctx context.Context, topic string) (*channel, *rout
 	}
 	known, ok := c.topics.Load(topic)
 	if !ok {
-		known, _ = c.topics.LoadOrStore(topic, &lazy[*route]{})
+		known, _ = c.topics.LoadOrStore(topic, &lazy.Value[*route]{})
 	}
 	var ch *channel
-	to, err := known.(*lazy[*route]).get(ctx, func() (*route, error) { return c.declare(topic) })
+	to, err := known.(*lazy.Value[*route]).Get(ctx, func() (*route, error) { return c.declare(topic) })
 	if err == nil {
-		ch, err = to.slot.get(ctx, c.openChannel)
+		ch, err = to.slot.Get(ctx, c.openChannel)
 	}
-	if err != nil && (ctx.Err() != nil || !c.alive()) {
+	if err != nil && (ctx.Err() != nil || !c.Alive()) {
 		err = outbox.Unavailable(err)
 	}
 	return ch, to, err

@@ -15,6 +15,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
 
+	"github.com/gormbox/gormbox/internal/lazy"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -41,7 +42,7 @@ type Publisher struct {
 
 	closed  context.Context
 	close   context.CancelFunc
-	current lazy[*connection]
+	current lazy.Value[*connection]
 	open    sync.WaitGroup // of connections
 	opening sync.Mutex     // orders a new connection with Close
 }
@@ -94,7 +95,7 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	}
 	ctx, cancel := context.WithTimeout(messages[0].Context(), p.timeout)
 	defer cancel()
-	c, err := p.current.get(ctx, p.connect)
+	c, err := p.current.Get(ctx, p.connect)
 	if err != nil {
 		return outbox.Unavailable(err)
 	}

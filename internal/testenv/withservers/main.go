@@ -21,7 +21,7 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	only := flag.String("only", "postgres,mysql,mariadb,rabbitmq", "the servers to start")
+	only := flag.String("only", "postgres,mysql,mariadb,rabbitmq,kafka,nats,redis", "the servers to start")
 	flag.Parse()
 	if flag.NArg() == 0 {
 		log.Fatal("usage: withservers [-only KINDS] COMMAND [ARG...]")

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/display"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// addFilter adds the flags that choose events among states, of which the first is the default.
+func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter, error) {
+	filter, flags := outbox.Filter{State: states[0]}, cmd.Flags()
+	flags.Var((*name)(&filter.Key.Type), "aggregate-type", "only events of this aggregate type")
+	flags.Var((*name)(&filter.Key.ID), "aggregate-id", "only events of this aggregate ID")
+	flags.Var((*name)(&filter.EventType), "event-type", "only events with this name")
+	flags.Var((*instant)(&filter.Since), "since", "only events from this time on: 2027-01-31 14:00 (UTC), or 2h for that long ago")
+	flags.Var((*instant)(&filter.Until), "until", "only events before this time")
+	if len(states) > 1 {
+		flags.Var((*name)(&filter.State), "state", fmt.Sprint("one of ", states))
+		_ = cmd.RegisterFlagCompletionFunc("state", // It fails only for an unknown flag.
+			cobra.FixedCompletions(strings.Fields(strings.Trim(fmt.Sprint(states), "[]")), cobra.ShellCompDirectiveNoFileComp))
+	}
+	return func() (outbox.Filter, error) {
+		if filter.State = outbox.State(strings.ToLower(strings.TrimSpace(string(filter.State)))); !slices.Contains(states, filter.State) {
+			return filter, usageError("--state must be one of %v", states)
+		}
+		if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
+			return filter, usageError("--since must be before --until")
+		}
+		return filter, nil
+	}
+}
+
+// bulkAction is a subcommand that changes the events that match.
+type bulkAction struct {
+	verb, past, short string
+	states            []outbox.State
+	destroys          bool
+	apply             func(*dialects.Store, context.Context, outbox.Filter) (int, error)
+}
+
+func (a *app) replay() *cobra.Command {
+	return a.bulk(bulkAction{
+		verb: "replay", past: "Replayed", short: "Send delivered events again, with the same IDs (needs a retention period)",
+		states: []outbox.State{outbox.Delivered}, apply: (*dialects.Store).Replay,
+	})
+}
+
+func (a *app) purge() *cobra.Command {
+	return a.bulk(bulkAction{
+		verb: "purge", past: "Purged", short: "Remove delivered events",
+		states: []outbox.State{outbox.Delivered}, apply: (*dialects.Store).Purge, destroys: true,
+	})
+}
+
+func (a *app) bulk(action bulkAction) *cobra.Command {
+	var all, yes, dryRun bool
+	cmd := &cobra.Command{Use: action.verb + " [EVENT_ID...]", Short: action.short}
+	chosen := addFilter(cmd, action.states...)
+	cmd.Flags().BoolVar(&all, "all", false, "take every event, without a filter")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "count the matches, and change nothing")
+	cmd.RunE = a.withStore(func(ctx context.Context, store *dialects.Store, ids []string) error {
+		filter, err := chosen()
+		if err != nil {
+			return err
+		}
+		if len(ids) == 0 && filter == (outbox.Filter{State: filter.State}) && !all && !yes && !dryRun {
+			return usageError("name events by ID, give a filter, or pass --all")
+		}
+		filters, total, err := matches(ctx, store, filter, ids)
+		switch {
+		case err != nil:
+			return err
+		case dryRun:
+			return a.report("Would "+action.verb, total, filter.State, true)
+		case action.destroys && !yes && total != outbox.Count{}:
+			if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, events(total, filter.State))); err != nil {
+				return err
+			}
+		}
+		done, bar := 0, a.progressBar(total)
+		for _, filter := range filters {
+			n, err := action.apply(store, outbox.WithProgress(ctx, func(n int) { _ = bar.Set(min(done+n, bar.GetMax())) }), filter)
+			if done += n; err != nil {
+				return errors.Join(fmt.Errorf("stopped after %d events: %w", done, err), bar.Clear())
+			}
+		}
+		return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, filter.State, false))
+	})
+	return cmd
+}
+
+// matches returns a filter for each ID, or the filter alone, and counts what they find. Every ID must be found.
+func matches(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (filters []outbox.Filter, total outbox.Count, err error) {
+	if len(ids) == 0 {
+		total, err = admin.Count(ctx, filter)
+		return []outbox.Filter{filter}, total, err
+	}
+	for _, filter.ID = range ids {
+		if filter.ID == "" {
+			return nil, total, usageError("an event ID is empty")
+		}
+		count, err := admin.Count(ctx, filter)
+		if err != nil {
+			return nil, total, err
+		}
+		if count.N == 0 {
+			return nil, total, fmt.Errorf("%w: %s is not among the %s events", outbox.ErrNotFound, filter.ID, filter.State)
+		}
+		filters, total.N = append(filters, filter), total.N+count.N
+	}
+	return filters, total, nil
+}
+
+func events(count outbox.Count, state outbox.State) string {
+	if count.N == 1 {
+		return fmt.Sprintf("1 %s event", state)
+	}
+	return fmt.Sprintf("%s %s events", display.Count(count), state)
+}
+
+func (a *app) report(verb string, count outbox.Count, state outbox.State, dryRun bool) error {
+	if a.json {
+		return a.printJSON(struct {
+			Events    int64 `json:"events"`
+			Estimated bool  `json:"estimated"`
+			DryRun    bool  `json:"dry_run"`
+		}{count.N, count.Estimated, dryRun})
+	}
+	_, err := fmt.Fprintf(a.stdout, "%s %s.\n", verb, events(count, state))
+	return err
+}
+
+func (a *app) confirm(ctx context.Context, question string) error {
+	fmt.Fprintf(a.stderr, "Really %s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // No answer is a no.
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("nothing was changed; answer y, or pass --yes")
+}
+
+// progressBar shows only on a terminal, and only for more than a batch or two.
+func (a *app) progressBar(total outbox.Count) *progressbar.ProgressBar {
+	file, isFile := a.stderr.(*os.File)
+	return progressbar.NewOptions64(max(total.N, 1),
+		progressbar.OptionSetVisibility(total.N > 5000 && isFile && term.IsTerminal(int(file.Fd()))), progressbar.OptionSetWriter(a.stderr),
+		progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+}

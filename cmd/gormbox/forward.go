@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+	exporter "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/outbox/telemetry"
+	"github.com/gormbox/gormbox/watermilladapter"
+	"github.com/gormbox/gormbox/watermilladapter/broker"
+)
+
+const defaultMetricsAddress = "127.0.0.1:9464"
+
+func (a *app) forward() *cobra.Command {
+	var (
+		brokerURL, address string
+		config             watermilladapter.Config
+		cloudEvents        watermilladapter.CloudEvents
+	)
+	cmd := &cobra.Command{
+		Use: "forward", Short: "Deliver events to a broker, until SIGTERM", Args: cobra.NoArgs,
+		Example: "  gormbox forward --database postgres://app@localhost/shop --broker amqp://localhost",
+	}
+	flags, relay := cmd.Flags(), &config.Relay
+	flags.StringVar(&brokerURL, "broker", "", "amqp://…, kafka://…, nats://… or redis://…")
+	flags.StringVar(&address, "metrics-listen", defaultMetricsAddress, "the address of /metrics, /healthz and /readyz")
+	flags.StringVar(&relay.Name, "name", "", "this forwarder's name (default the host's)")
+	flags.IntVar(&relay.Concurrency, "concurrency", 0, "the most publishes in flight (default 512)")
+	flags.IntVar(&relay.BatchSize, "batch-size", 0, "the most events in one read (default 1000)")
+	flags.IntVar(&relay.MaxAttempts, "max-attempts", 0, "make an event a dead letter after this many failures (default never)")
+	flags.BoolVar(&relay.SkipDeadLetters, "skip-dead-letters", false, "let a key's later events pass its dead letter, which gives up their order")
+	flags.Var((*duration)(&relay.Retention), "retention", "keep delivered events this long, for replay")
+	flags.Var((*duration)(&relay.PollInterval), "poll-interval", "the longest pause between two reads (default 135ms)")
+	flags.Var((*duration)(&relay.PublishTimeout), "publish-timeout", "how long one publish may take (default 30s)")
+	flags.Var((*duration)(&relay.Lease), "lease", "how long a silent forwarder keeps its partitions (default 10s)")
+	flags.StringVar(&cloudEvents.Source, "cloudevents-source", "", "send CloudEvents with this source")
+	flags.StringVar(&cloudEvents.Prefix, "cloudevents-prefix", "", `the start of the attributes' names (default "ce_")`)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if strings.TrimSpace(brokerURL) == "" {
+			return usageError("name the broker with --broker or GORMBOX_BROKER")
+		}
+		store, err := a.open(false)
+		if err != nil {
+			return err
+		}
+		if relay.Logger = a.logger(); cloudEvents != (watermilladapter.CloudEvents{}) {
+			config.CloudEvents = &cloudEvents
+		}
+		listener, err := net.Listen("tcp", address)
+		if err != nil && !flags.Changed("metrics-listen") { // A second forwarder on this host.
+			listener, err = net.Listen("tcp", "127.0.0.1:0")
+		}
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		return runForwarder(cmd.Context(), store, brokerURL, config, listener)
+	}
+	return cmd
+}
+
+func runForwarder(ctx context.Context, store *dialects.Store, brokerURL string, config watermilladapter.Config, listener net.Listener) error {
+	log := config.Relay.Logger
+	publisher, err := broker.NewPublisher(brokerURL, watermill.NewSlogLogger(log))
+	if err != nil {
+		return usageError("%w", err)
+	}
+	defer closeWithin(2*time.Second, publisher.Close)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
+	if err != nil {
+		return err
+	}
+	if config.Relay.Observer, err = telemetry.New(store, telemetry.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}); err != nil {
+		return err
+	}
+	forwarder, err := watermilladapter.NewForwarder(store, publisher, config)
+	if err != nil {
+		return usageError("%w", err)
+	}
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		if store.Check(ctx) != nil {
+			http.Error(w, "the database cannot be used", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	log.Info("forwarding", "metrics", "http://"+listener.Addr().String()+"/metrics")
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return forwarder.Run(ctx) })
+	group.Go(func() error { return serve(ctx, listener, mux) })
+	return group.Wait()
+}
+
+// closeWithin does not let a broker that is away hold the exit up. All that was confirmed is recorded by then.
+func closeWithin(limit time.Duration, closeIt func() error) {
+	done := make(chan error, 1)
+	go func() { done <- closeIt() }()
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+}
+
+// serve answers requests until ctx ends.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package examples
+
+import (
+	"io"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormbox/gormbox/internal/testenv"
+)
+
+func TestExamples(t *testing.T) {
+	bin := t.TempDir()
+	output, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	prints := func(t *testing.T, want, name string, args ...string) {
+		process := testenv.Spawn(t, exec.Command(filepath.Join(bin, name), args...))
+		require.NoError(t, process.Wait())
+		require.Equal(t, want, process.Output())
+	}
+	for name, want := range map[string]string{
+		"quickstart": "rolled back an order: the card was declined\ncommitted an order\n" +
+			`received order.placed {"order_id":1,"customer":"committed"}` + "\n" + `received order.paid {"order_id":1,"cents":4200}` + "\n",
+		"before":  `received {"user_id":1,"plan":"pro"}` + "\n",
+		"after":   `received {"user_id":1,"plan":"pro"}` + "\n",
+		"inbox":   "3 deliveries, 1 booking\n",
+		"tracing": "POST /orders (same trace: true)\nsend orders (same trace: true)\nprocess orders (same trace: true)\n",
+	} {
+		t.Run(name, func(t *testing.T) { prints(t, want, name) })
+	}
+	for i, broker := range testenv.Brokers {
+		t.Run("brokers/"+string(broker), func(t *testing.T) { prints(t, "received hello\n", "brokers", testenv.URL(t, broker)) })
+		t.Run("shop/"+string(broker), func(t *testing.T) {
+			testShop(t, exec.Command(filepath.Join(bin, "shop"),
+				"--database", testenv.NewDatabase(t, testenv.Databases[i]).URL, "--broker", testenv.URL(t, broker), "--listen", "127.0.0.1:0"))
+		})
+	}
+}
+
+func testShop(t *testing.T, cmd *exec.Cmd) {
+	shop := testenv.Spawn(t, cmd)
+	base := shop.Await(t, `http://[\d.:]+`)
+	call := func(method, path string) string {
+		request, err := http.NewRequestWithContext(t.Context(), method, base+path, nil)
+		require.NoError(t, err)
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		return string(body)
+	}
+	require.JSONEq(t, `{"id":1,"status":"new","cents":4200}`, call("POST", "/orders?cents=4200"))
+	for _, path := range []string{"/orders?cents=1", "/orders/1/pay", "/orders/1/pay", "/orders/2/pay"} {
+		call("POST", path)
+	}
+	testenv.Eventually(t, "each payment is booked once", func() bool { return call("GET", "/revenue") == `{"cents":4201}`+"\n" })
+	require.NoError(t, shop.Terminate())
+}

@@ -1,0 +1,110 @@
+// Package display writes stored values for people, in terminals and on pages.
+package display
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Line escapes all that could move a cursor, turn the text round or stay unseen.
+func Line(text string) string { return escape(text, "") }
+
+// Block is like Line, but keeps line breaks and tabs.
+func Block(text string) string { return escape(text, "\n\t") }
+
+func escape(text, keep string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if invalid := r == utf8.RuneError && size == 1; !invalid && (strconv.IsGraphic(r) || strings.ContainsRune(keep, r)) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// Count groups the digits, and marks an estimate with a tilde.
+func Count(count outbox.Count) string {
+	digits := strconv.FormatInt(count.N, 10)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	if count.Estimated {
+		return "~" + digits
+	}
+	return digits
+}
+
+// Age keeps the two largest units.
+func Age(age time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case age < time.Second:
+		return fmt.Sprintf("%d ms", age.Milliseconds())
+	case age < time.Minute:
+		return fmt.Sprintf("%d s", age/time.Second)
+	case age < time.Hour:
+		return fmt.Sprintf("%d min %d s", age/time.Minute, age%time.Minute/time.Second)
+	case age < day:
+		return fmt.Sprintf("%d h %d min", age/time.Hour, age%time.Hour/time.Minute)
+	}
+	return fmt.Sprintf("%d d %d h", age/day, age%day/time.Hour)
+}
+
+// Time gives UTC, or "" for the zero time.
+func Time(instant time.Time) string {
+	if instant.IsZero() {
+		return ""
+	}
+	return instant.UTC().Format("2006-01-02 15:04:05Z")
+}
+
+// Key joins the type and the ID.
+func Key(key outbox.Key) string {
+	if key == (outbox.Key{}) {
+		return ""
+	}
+	return Line(key.Type + "/" + key.ID)
+}
+
+// Backlog counts the events that are due and that no operator needs to look at.
+func Backlog(status outbox.Status) int64 {
+	return status.Counts[outbox.Pending].N + status.Counts[outbox.Held].N + status.Counts[outbox.Waiting].N
+}
+
+// HoldsKey reports whether other events can be waiting behind an entry.
+func HoldsKey(entry outbox.Entry) bool {
+	return !entry.Unordered && entry.Key != outbox.Key{} && (entry.State == outbox.Dead || entry.State == outbox.Held)
+}
+
+// Health is a verdict on a status.
+type Health struct {
+	// Level is "ok", "warning" or "critical".
+	Level, Summary string
+}
+
+// HealthOf says in one sentence whether events flow.
+func HealthOf(status outbox.Status) Health {
+	counts := status.Counts
+	switch {
+	case len(status.Forwarders) == 0 && Backlog(status) > 0:
+		return Health{"critical", "No forwarder is running, and events are waiting."}
+	case counts[outbox.Dead].N > 0:
+		return Health{"critical", "Dead letters need a retry or a discard."}
+	case counts[outbox.Held].N > 0:
+		return Health{"warning", "Some events have failed and are being retried."}
+	case len(status.Forwarders) == 0:
+		return Health{"warning", "No forwarder is running."}
+	case status.OldestAge > time.Minute:
+		return Health{"warning", "Delivery is behind."}
+	}
+	return Health{"ok", "Events are flowing."}
+}

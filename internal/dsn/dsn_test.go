@@ -1,0 +1,43 @@
+package dsn
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestParse(t *testing.T) {
+	const busy = "?_pragma=busy_timeout(30000)"
+	for text, want := range map[string]Source{
+		"postgres://u:p@h/db":                             {Postgres, "postgres://u:p@h/db"},
+		" PostgreSQL://u:p@h/db?user=a@b\r\n":             {Postgres, "postgres://u:p@h/db?user=a@b"},
+		`"postgresql+psycopg://u:p%2F@h:1,g:2/db"`:        {Postgres, "postgres://u:p%2F@h:1,g:2/db"},
+		"host=h user=u password='a b/@' TimeZone=Etc/UTC": {Postgres, "host=h user=u password='a b/@' TimeZone=Etc/UTC"},
+		"mysql://u:p%40%2F@h:3307/db?ssl-mode=required":   {MySQL, "u:p@/@tcp(h:3307)/db?tls=skip-verify"},
+		"MariaDB://u@h/db":                                {MySQL, "u:@tcp(h)/db"},
+		"jdbc:mysql://h/db?user=u&password=p":             {MySQL, "u:p@tcp(h)/db"},
+		"mysql://u:p@tcp(h:1)/db":                         {MySQL, "u:p@tcp(h:1)/db"},
+		"u:p=1@tcp(h:1)/db?charset=utf8mb4&loc=Local":     {MySQL, "u:p=1@tcp(h:1)/db?charset=utf8mb4&loc=Local"},
+		"u:p@/db":                          {MySQL, "u:p@/db"},
+		"u@unix(/run/mysql.sock)/db":       {MySQL, "u@unix(/run/mysql.sock)/db"},
+		"sqlite:app.db":                    {SQLite, "app.db" + busy},
+		"SQLite3:///var/my app.db":         {SQLite, "/var/my app.db" + busy},
+		"./data/App.SQLITE":                {SQLite, "./data/App.SQLITE" + busy},
+		"file:app?_pragma=busy_timeout(5)": {SQLite, "file:app?_pragma=busy_timeout(5)"},
+	} {
+		got, err := Parse(text)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestErrorsHoldNoPassword(t *testing.T) {
+	for _, text := range []string{
+		"postgres://u:hunter2%@h/db", "postgres://u:1/hunter2@h/db", "postgres://u:1?hunter2@h/db", "mysql://u:1#hunter2@h/db",
+		"host=h password=hunter2 port=x", "host=h password='hunter2", "u:hunter2@tcp(h)/db?timeout=x", "oracle://u:hunter2@/db", "hunter2", "sqlite:",
+	} {
+		_, err := Parse(text)
+		require.Error(t, err, text)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}

@@ -1,0 +1,105 @@
+// Package dashboard serves pages on which an operator sees an outbox and mends it.
+//
+// Its links are relative and it ignores the path, so it can be mounted anywhere:
+//
+//	board, err := dashboard.New(store, dashboard.Config{Authorize: dashboard.BasicAuth("ops", password)})
+//	mux.Handle("/admin/outbox/", board)
+//	go board.Run(ctx)
+package dashboard
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Config says who may see and do what.
+type Config struct {
+	// Authorize is the middleware that guards every request: your own, [BasicAuth] or [Unprotected]. It is required.
+	Authorize func(http.Handler) http.Handler
+	// HidePayloads leaves out payloads and metadata values.
+	HidePayloads bool
+	// ReadOnly refuses retry and discard.
+	ReadOnly bool
+}
+
+// Unprotected lets everybody in. Use it only behind something else that does not.
+func Unprotected(next http.Handler) http.Handler { return next }
+
+// BasicAuth asks for one user's password, and lets nobody in if that is empty. Serve it over TLS.
+func BasicAuth(user, password string) func(http.Handler) http.Handler {
+	want := sha256.Sum256([]byte(user + ":" + password))
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			givenUser, givenPassword, _ := r.BasicAuth()
+			if given := sha256.Sum256([]byte(givenUser + ":" + givenPassword)); password == "" || subtle.ConstantTimeCompare(given[:], want[:]) != 1 {
+				w.Header().Set("WWW-Authenticate", `Basic realm="gormbox", charset="UTF-8"`)
+				http.Error(w, "The user or the password is wrong.", http.StatusUnauthorized)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+}
+
+// Dashboard is an [http.Handler].
+type Dashboard struct {
+	admin   outbox.Admin
+	config  Config
+	guarded http.Handler
+
+	mu      sync.Mutex
+	samples []sample
+}
+
+// New returns a dashboard. It rejects changes that come from another site.
+func New(admin outbox.Admin, config Config) (*Dashboard, error) {
+	if admin == nil {
+		return nil, errors.New("dashboard: it needs a store")
+	}
+	if config.Authorize == nil {
+		return nil, errors.New("dashboard: set Config.Authorize to your own middleware, dashboard.BasicAuth or dashboard.Unprotected")
+	}
+	d := &Dashboard{admin: admin, config: config}
+	d.guarded = http.NewCrossOriginProtection().Handler(config.Authorize(http.HandlerFunc(d.route)))
+	return d, nil
+}
+
+// ServeHTTP implements [http.Handler].
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	d.guarded.ServeHTTP(w, r)
+}
+
+func (d *Dashboard) route(w http.ResponseWriter, r *http.Request) {
+	handle := map[string]func(*http.Request) (page, error){
+		"": d.overview, "forwarders": d.forwarders, "events": d.events, "event": d.event,
+	}[r.URL.Query().Get("view")]
+	switch {
+	case r.Method == http.MethodPost && d.config.ReadOnly:
+		d.fail(w, problem{http.StatusForbidden, "This dashboard is read-only."})
+		return
+	case r.Method == http.MethodPost:
+		r.Body, handle = http.MaxBytesReader(w, r.Body, maxForm), d.act
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		w.Header().Set("Allow", "GET, HEAD, POST")
+		d.fail(w, problem{http.StatusMethodNotAllowed, "Use GET or POST."})
+		return
+	case handle == nil:
+		d.fail(w, problem{http.StatusNotFound, "There is no such page."})
+		return
+	}
+	if p, err := handle(r); err != nil {
+		d.fail(w, err)
+	} else {
+		d.render(w, http.StatusOK, p)
+	}
+}

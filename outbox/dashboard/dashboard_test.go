@@ -1,0 +1,107 @@
+package dashboard_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormbox/gormbox/internal/testenv"
+	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/outbox/dashboard"
+)
+
+const markup = `<img src=x onerror="document.title='ran'">`
+
+// troubled returns an outbox with so many dead letters, each with one event behind it, and the switch that mends the broker.
+func troubled(t *testing.T, dead int) (testenv.Outbox, *atomic.Bool) {
+	o, mended := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), &atomic.Bool{}
+	messages, _ := testenv.Grid(dead, 2)
+	messages[0].Payload = []byte(`{"big":9007199254740993,"note":"<b>secret</b>"}`)
+	messages[0].Metadata = map[string]string{"tenant": "secret " + markup}
+	require.NoError(t, o.Put(t.Context(), messages...))
+	testenv.Relay(t, o, outbox.PublisherFunc(func(context.Context, *outbox.Message) error {
+		if mended.Load() {
+			return nil
+		}
+		return outbox.Permanent(errors.New(markup + "\u202e"))
+	}), outbox.RelayConfig{})
+	testenv.AwaitCount(t, o, outbox.Waiting, dead)
+	testenv.AwaitCount(t, o, outbox.Dead, dead)
+	return o, mended
+}
+
+func request(t *testing.T, admin outbox.Admin, config dashboard.Config, query, form string, prepare ...func(*http.Request)) (int, string) {
+	if config.Authorize == nil {
+		config.Authorize = dashboard.Unprotected
+	}
+	board, err := dashboard.New(admin, config)
+	require.NoError(t, err)
+	r, w := httptest.NewRequest(http.MethodGet, "/?"+query, strings.NewReader(form)), httptest.NewRecorder()
+	if form != "" {
+		r.Method = http.MethodPost
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+	for _, change := range prepare {
+		change(r)
+	}
+	board.ServeHTTP(w, r)
+	return w.Code, w.Body.String()
+}
+
+func TestGuards(t *testing.T) {
+	o, _ := troubled(t, 1)
+	_, err := dashboard.New(o, dashboard.Config{})
+	require.ErrorContains(t, err, "Config.Authorize")
+
+	const discard = "action=discard-all&state=dead&confirmed="
+	login := func(password string) func(*http.Request) {
+		return func(r *http.Request) { r.SetBasicAuth("ops", password) }
+	}
+	status := func(config dashboard.Config, form string, prepare ...func(*http.Request)) int {
+		code, _ := request(t, o, config, "", form, prepare...)
+		return code
+	}
+	guarded := dashboard.Config{Authorize: dashboard.BasicAuth("ops", "pw")}
+	require.Equal(t, http.StatusOK, status(guarded, "", login("pw")))
+	require.Equal(t, http.StatusUnauthorized, status(guarded, discard, login("wrong")))
+	require.Equal(t, http.StatusUnauthorized, status(dashboard.Config{Authorize: dashboard.BasicAuth("ops", "")}, "", login("")))
+	require.Equal(t, http.StatusForbidden, status(guarded, discard, login("pw"), func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "cross-site") }))
+	require.Equal(t, http.StatusForbidden, status(dashboard.Config{ReadOnly: true}, discard))
+	require.Equal(t, http.StatusOK, status(dashboard.Config{}, "action=discard-all&state=dead"), "it asks first")
+	for _, form := range []string{"action=discard&confirmed=", "action=discard&confirmed=&seq=x", "action=drop", "action=retry-all&state=pending"} {
+		require.Equal(t, http.StatusBadRequest, status(dashboard.Config{}, form), form)
+	}
+	testenv.AwaitCount(t, o, outbox.Dead, 1)
+}
+
+func TestPages(t *testing.T) {
+	o, _ := troubled(t, 3)
+	for query, want := range map[string]struct {
+		status int
+		text   string
+	}{
+		"":                        {200, "Dead letters need a retry"},
+		"view=forwarders":         {200, "0 of 1 without an owner"},
+		"view=events&key=+2+":     {200, "1 found"},
+		"view=events&state=Held":  {200, "No held events"},
+		"view=events&id=nonsense": {400, "is not a UUID"},
+		"view=events&state=<i>":   {400, "&lt;i&gt;"},
+		"view=event&seq=1":        {200, "9007199254740993"},
+		"view=event&seq=99":       {404, "does not hold this event"},
+		"view=other":              {404, "no such page"},
+	} {
+		status, body := request(t, o, dashboard.Config{}, query, "")
+		require.Equal(t, want.status, status, query)
+		require.Contains(t, body, want.text)
+		require.NotRegexp(t, "<img|<b>|\u202e|https?://", body)
+	}
+	_, body := request(t, o, dashboard.Config{HidePayloads: true}, "view=event&seq=1", "")
+	require.Contains(t, body, "tenant")
+	require.NotContains(t, body, "secret")
+}

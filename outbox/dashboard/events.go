@@ -1,0 +1,141 @@
+package dashboard
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/gormbox/gormbox/internal/display"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+const (
+	pageSize       = 50
+	longestPayload = 64 << 10
+)
+
+// table is a list of events, with boxes to tick if they can be acted on.
+type table struct {
+	Entries    []outbox.Entry
+	Selectable bool
+}
+
+// search is the filter of a list, as it travels in links and forms.
+type search struct{ outbox.Filter }
+
+func searchOf(values url.Values) search {
+	return search{outbox.Filter{
+		State: outbox.State(strings.ToLower(values.Get("state"))), ID: strings.TrimSpace(values.Get("id")),
+		Key: outbox.Key{Type: strings.TrimSpace(values.Get("type")), ID: values.Get("key")},
+	}}
+}
+
+// In links to the same search in a state.
+func (s search) In(state outbox.State) template.URL {
+	values := url.Values{"view": {"events"}, "state": {string(state)}}
+	for name, value := range map[string]string{"id": s.ID, "type": s.Key.Type, "key": s.Key.ID} {
+		if value != "" {
+			values.Set(name, value)
+		}
+	}
+	return template.URL("?" + values.Encode())
+}
+
+// actions says which buttons a state has.
+type actions struct{ Retry, Discard bool }
+
+func (d *Dashboard) actionsFor(state outbox.State) actions {
+	if d.config.ReadOnly {
+		return actions{}
+	}
+	return actions{state == outbox.Dead || state == outbox.Held, state != outbox.Pending && state != outbox.Delivered}
+}
+
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64) // Zero stands for none.
+	return n
+}
+
+func (d *Dashboard) events(r *http.Request) (page, error) {
+	query := r.URL.Query()
+	s, cursor := searchOf(query), number(query.Get("after"))
+	s.State = cmp.Or(s.State, outbox.Dead)
+	found, err := d.admin.List(r.Context(), s.Filter, cursor, pageSize)
+	if trimmed := strings.TrimSpace(s.Key.ID); err == nil && len(found.Entries) == 0 && trimmed != s.Key.ID {
+		s.Key.ID = trimmed // A key can end in a space, but a pasted one more often does.
+		found, err = d.admin.List(r.Context(), s.Filter, cursor, pageSize)
+	}
+	if err != nil {
+		return page{}, err
+	}
+	total, err := d.admin.Count(r.Context(), s.Filter)
+	can, notice := d.actionsFor(s.State), ""
+	for action, outcome := range map[string]string{"retry": "Queued for another attempt", "discard": "Discarded"} {
+		if query.Has(action) {
+			notice = fmt.Sprintf("%s: %d.", outcome, number(query.Get(action)))
+		}
+	}
+	return page{Template: "events", Title: "Events", Tab: "events", Data: struct {
+		Search       search
+		Table        table
+		Total        outbox.Count
+		Cursor, Next int64
+		Can          actions
+		Notice       string
+	}{s, table{found.Entries, can.Discard}, total, cursor, found.Next, can, notice}}, err
+}
+
+func (d *Dashboard) event(r *http.Request) (page, error) {
+	query := r.URL.Query()
+	filter := outbox.Filter{Seq: number(query.Get("seq"))}
+	if filter.Seq <= 0 {
+		return page{}, outbox.ErrNotFound
+	}
+	entry, err := d.admin.Show(r.Context(), filter)
+	if err != nil {
+		return page{}, err
+	}
+	behind := search{outbox.Filter{State: outbox.Waiting, Key: entry.Key}}
+	var (
+		waiting outbox.Page
+		total   outbox.Count
+	)
+	if display.HoldsKey(entry) {
+		var countErr error
+		waiting, err = d.admin.List(r.Context(), behind.Filter, entry.Seq, 10)
+		total, countErr = d.admin.Count(r.Context(), behind.Filter)
+		err = errors.Join(err, countErr)
+	}
+	return page{Template: "event", Title: display.Line(entry.EventType), Tab: "events", Data: struct {
+		outbox.Entry
+		Text        string
+		Cut         bool
+		Can         actions
+		Behind      table
+		BehindTotal outbox.Count
+		BehindLink  template.URL
+	}{
+		entry, readable(entry.Payload), len(entry.Payload) > longestPayload, d.actionsFor(entry.State),
+		table{Entries: waiting.Entries}, total, behind.In(outbox.Waiting),
+	}}, err
+}
+
+// readable indents JSON without decoding it, so that no number is rounded.
+func readable(payload []byte) string {
+	payload = payload[:min(len(payload), longestPayload)]
+	// Indenting deep nesting would take the square of its size.
+	if shallow := bytes.Count(payload, []byte("["))+bytes.Count(payload, []byte("{")) < 500; shallow {
+		var indented bytes.Buffer
+		if json.Indent(&indented, payload, "", "  ") == nil {
+			payload = indented.Bytes()
+		}
+	}
+	return display.Block(string(payload))
+}

@@ -1,0 +1,152 @@
+// Package telemetry reports an outbox's metrics and traces through OpenTelemetry.
+//
+//	t, err := telemetry.New(store, telemetry.Config{})
+//	config := watermilladapter.Config{Relay: outbox.RelayConfig{Observer: t}}
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+const (
+	scope = "github.com/gormbox/gormbox"
+	// maxTopics bounds the values of the topic label. Later topics share otherTopics.
+	maxTopics     = 100
+	otherTopics   = "_other"
+	statusTimeout = 5 * time.Second
+)
+
+// Config says where the telemetry goes. The zero value uses OpenTelemetry's global providers.
+type Config struct {
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
+	// System is the spans' messaging.system, such as "kafka". It defaults to "gormbox".
+	System string
+}
+
+// Telemetry is an [outbox.Observer]. The relays of one outbox can share it.
+type Telemetry struct {
+	tracer                           trace.Tracer
+	system                           string
+	publishes, failures, deadLetters metric.Int64Counter
+	owned                            metric.Int64UpDownCounter
+	latency                          metric.Float64Histogram
+
+	mu     sync.Mutex
+	topics map[string]attribute.KeyValue
+}
+
+// New makes the instruments. The gauges ask admin at each collection; without one they are left out.
+func New(admin outbox.Admin, config Config) (*Telemetry, error) {
+	meter := cmp.Or(config.MeterProvider, otel.GetMeterProvider()).Meter(scope)
+	t := &Telemetry{
+		tracer: cmp.Or(config.TracerProvider, otel.GetTracerProvider()).Tracer(scope),
+		system: cmp.Or(config.System, "gormbox"), topics: map[string]attribute.KeyValue{},
+	}
+	var errs [6]error
+	t.publishes, errs[0] = meter.Int64Counter("gormbox.publishes", metric.WithDescription("Events that the broker confirmed."))
+	t.failures, errs[1] = meter.Int64Counter("gormbox.publish.failures", metric.WithDescription("Publishes that failed."))
+	t.deadLetters, errs[2] = meter.Int64Counter("gormbox.dead_letters", metric.WithDescription("Events that became dead letters."))
+	t.owned, errs[3] = meter.Int64UpDownCounter("gormbox.partitions.owned", metric.WithDescription("Partitions that this process owns."))
+	t.latency, errs[4] = meter.Float64Histogram("gormbox.delivery.duration", metric.WithUnit("s"),
+		metric.WithDescription("Time from an event's write to its confirmed publish."),
+		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 300, 3600))
+	if admin != nil {
+		errs[5] = watch(meter, admin)
+	}
+	return t, errors.Join(errs[:]...)
+}
+
+func watch(meter metric.Meter, admin outbox.Admin) error {
+	events, err1 := meter.Int64ObservableGauge("gormbox.events", metric.WithDescription("Events in the outbox, by state."))
+	oldest, err2 := meter.Float64ObservableGauge("gormbox.oldest.age", metric.WithUnit("s"),
+		metric.WithDescription("Age of the oldest event that is due and not delivered."))
+	unowned, err3 := meter.Int64ObservableGauge("gormbox.partitions.unowned", metric.WithDescription("Partitions without a live forwarder."))
+	_, err4 := meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
+		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+		defer cancel()
+		status, err := admin.Status(ctx)
+		if err != nil { // Returning it would hold back the other metrics too.
+			otel.Handle(err)
+			return nil
+		}
+		for state, count := range status.Counts {
+			observer.ObserveInt64(events, count.N, metric.WithAttributes(attribute.String("state", string(state))))
+		}
+		observer.ObserveFloat64(oldest, status.OldestAge.Seconds())
+		observer.ObserveInt64(unowned, int64(status.Owned("")))
+		return nil
+	}, events, oldest, unowned)
+	return errors.Join(err1, err2, err3, err4)
+}
+
+func (t *Telemetry) topic(m *outbox.Message) attribute.KeyValue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	label, known := t.topics[m.Topic]
+	switch {
+	case known:
+	case len(t.topics) < maxTopics:
+		label = attribute.String("topic", m.Topic)
+		t.topics[m.Topic] = label
+	default:
+		label = attribute.String("topic", otherTopics)
+	}
+	return label
+}
+
+var errPanicked = errors.New("the publisher panicked")
+
+// Wrap implements [outbox.Observer].
+func (t *Telemetry) Wrap(next outbox.Publisher) outbox.Publisher {
+	return outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) (err error) {
+		ctx, span := t.startSend(ctx, m)
+		err = errPanicked
+		defer func() {
+			t.count(ctx, m, err)
+			endSend(span, err)
+		}()
+		return next.Publish(ctx, m)
+	})
+}
+
+func (t *Telemetry) count(ctx context.Context, m *outbox.Message, err error) {
+	topic := t.topic(m)
+	if err != nil {
+		t.failures.Add(ctx, 1, metric.WithAttributes(topic, errorType(err)))
+		return
+	}
+	t.publishes.Add(ctx, 1, metric.WithAttributes(topic))
+	if m.Metadata[outbox.MetadataReplayID] == "" {
+		t.latency.Record(ctx, max(0, time.Since(m.OccurredAt).Seconds()), metric.WithAttributes(topic, attribute.Bool("ordered", !m.Unordered)))
+	}
+}
+
+func errorType(err error) attribute.KeyValue {
+	kind := "refused"
+	if outbox.IsPermanent(err) {
+		kind = "permanent"
+	} else if outbox.IsUnavailable(err) {
+		kind = "unavailable"
+	}
+	return attribute.String("error.type", kind)
+}
+
+// DeadLetter implements [outbox.Observer].
+func (t *Telemetry) DeadLetter(m *outbox.Message) {
+	t.deadLetters.Add(context.Background(), 1, metric.WithAttributes(t.topic(m)))
+}
+
+// Owns implements [outbox.Observer].
+func (t *Telemetry) Owns(change int) { t.owned.Add(context.Background(), int64(change)) }

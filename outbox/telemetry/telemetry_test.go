@@ -1,0 +1,81 @@
+package telemetry_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gormbox/gormbox/internal/testenv"
+	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/outbox/telemetry"
+)
+
+func TestTraceGoesFromTheWriteToTheConsumer(t *testing.T) {
+	o, sink, spans := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), &testenv.Sink{}, tracetest.NewSpanRecorder()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	observer, err := telemetry.New(nil, telemetry.Config{TracerProvider: provider})
+	require.NoError(t, err)
+	ctx, request := provider.Tracer("shop").Start(t.Context(), "POST /orders")
+	require.NoError(t, o.Put(ctx, testenv.Event("1", "x")))
+	stop := testenv.Relay(t, o, sink, outbox.RelayConfig{Observer: observer})
+	m := sink.Await(t, 1)[0]
+	stop()
+	_, span := observer.StartProcess(t.Context(), m.Topic, m.ID, m.Metadata)
+	span.End()
+
+	send, process := spans.Ended()[0], spans.Ended()[1]
+	require.Equal(t, []string{"send orders", "process orders"}, []string{send.Name(), process.Name()})
+	require.Equal(t, []trace.SpanKind{trace.SpanKindProducer, trace.SpanKindConsumer}, []trace.SpanKind{send.SpanKind(), process.SpanKind()})
+	require.Equal(t, request.SpanContext().SpanID(), send.Parent().SpanID())
+	require.Equal(t, send.SpanContext().SpanID(), process.Parent().SpanID())
+	require.Equal(t, request.SpanContext().TraceID(), process.SpanContext().TraceID())
+}
+
+func TestMetricsHaveBoundedLabels(t *testing.T) {
+	o, reader := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), sdkmetric.NewManualReader()
+	observer, err := telemetry.New(o, telemetry.Config{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))})
+	require.NoError(t, err)
+	for i := range 151 {
+		require.NoError(t, o.Put(t.Context(), testenv.To("topic"+strconv.Itoa(i), testenv.Event(strconv.Itoa(i), ""))...))
+	}
+	testenv.Relay(t, o, outbox.PublisherFunc(func(_ context.Context, m *outbox.Message) error {
+		if m.Key.ID == "7" {
+			return outbox.Permanent(errors.New("no"))
+		}
+		return nil
+	}), outbox.RelayConfig{Observer: observer})
+	testenv.AwaitCount(t, o, outbox.Pending, 0)
+
+	var collected metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &collected))
+	totals := map[string]int64{}
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		var points []metricdata.DataPoint[int64]
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			points = data.DataPoints
+		case metricdata.Gauge[int64]:
+			points = data.DataPoints
+		case metricdata.Histogram[float64]:
+			for _, point := range data.DataPoints {
+				totals[m.Name] += int64(point.Count)
+			}
+		}
+		require.LessOrEqual(t, len(points), 101)
+		for _, point := range points {
+			totals[m.Name] += point.Value
+		}
+	}
+	require.Equal(t, map[string]int64{
+		"gormbox.publishes": 150, "gormbox.delivery.duration": 150, "gormbox.publish.failures": 1, "gormbox.dead_letters": 1,
+		"gormbox.events": 1, "gormbox.partitions.owned": 1, "gormbox.partitions.unowned": 0,
+	}, totals)
+}

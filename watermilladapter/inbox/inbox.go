@@ -1,0 +1,139 @@
+// Package inbox gives a message that is delivered many times one effect on the database.
+//
+// Its middleware records the handler's name and the message's ID in a GORM transaction, runs the
+// handler in that transaction, and skips a message that is recorded already.
+package inbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+)
+
+var (
+	// ErrNoID reports a message that cannot be told from another.
+	ErrNoID = errors.New("inbox: the message has no UUID")
+
+	errNoHandlerName = errors.New("inbox: the handler has no name; add it to a router, or use Inbox.Process")
+	errReturned      = errors.New("inbox: the handler returned messages, which a crash after the commit would lose; store them with gormplugin.Emit")
+	errNoTransaction = errors.New("inbox: the context is not that of a handler behind Inbox.Middleware")
+)
+
+// Config tunes an [Inbox]. The zero value is ready for use.
+type Config struct {
+	// Table defaults to "outbox_inbox", which the outbox's migration makes. It can name a schema, as "schema.table".
+	Table string
+	// Retention is how long a message is remembered. It defaults to 30 days.
+	Retention time.Duration
+}
+
+// Inbox remembers the messages that each handler has processed. It is safe for concurrent use.
+type Inbox struct {
+	db        *gorm.DB
+	table     clause.Table
+	retention time.Duration
+	processed atomic.Uint64
+}
+
+// New returns an inbox in db's database.
+func New(db *gorm.DB, config Config) (*Inbox, error) {
+	if db == nil || config.Retention < 0 {
+		return nil, errors.New("inbox: it needs a database, and a Retention that is not negative")
+	}
+	return &Inbox{
+		db: db, table: clause.Table{Name: cmp.Or(config.Table, "outbox_inbox")}, retention: cmp.Or(config.Retention, 30*24*time.Hour),
+	}, nil
+}
+
+type txKey struct{}
+
+// Tx returns the transaction that a handler must write in, from its message's context.
+// Without one it returns a handle on which everything fails.
+func (in *Inbox) Tx(ctx context.Context) *gorm.DB {
+	if tx, ok := ctx.Value(txKey{}).(*gorm.DB); ok {
+		return tx.WithContext(ctx)
+	}
+	failing := in.db.WithContext(ctx)
+	_ = failing.AddError(errNoTransaction)
+	return failing
+}
+
+// Middleware is a [message.HandlerMiddleware]. Add it last, so that each retry gets a transaction of its own.
+// Messages are remembered under the handler's name: a renamed handler starts afresh.
+func (in *Inbox) Middleware(next message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		ctx := msg.Context()
+		defer msg.SetContext(ctx)
+		return nil, in.Process(ctx, message.HandlerNameFromCtx(ctx), msg.UUID, func(tx *gorm.DB) error {
+			msg.SetContext(context.WithValue(ctx, txKey{}, tx))
+			produced, err := next(msg)
+			if err == nil && len(produced) > 0 {
+				return errReturned
+			}
+			return err
+		})
+	}
+}
+
+// Process runs work in a transaction, unless one for the same handler and message has committed.
+// While another is open, it waits for the outcome.
+func (in *Inbox) Process(ctx context.Context, handler, messageID string, work func(tx *gorm.DB) error) error {
+	switch {
+	case strings.TrimSpace(messageID) == "":
+		return ErrNoID
+	case handler == "":
+		return errNoHandlerName
+	}
+	insert := "INSERT INTO ? (handler, message_id, processed_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+	if in.db.Name() == "mysql" {
+		insert = "INSERT IGNORE INTO ? (handler, message_id, processed_at) VALUES (?, ?, ?)"
+	}
+	err := in.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
+		recorded := tx.Exec(insert, in.table, storable(handler), storable(messageID), time.Now().UnixMicro())
+		if recorded.Error != nil {
+			return fmt.Errorf("inbox: record the message: %w", recorded.Error)
+		}
+		if recorded.RowsAffected == 0 {
+			return nil
+		}
+		return work(tx)
+	})
+	if err == nil && in.processed.Add(1)%cleanEvery == 1 {
+		if err := in.clean(ctx); err != nil {
+			in.db.Logger.Warn(ctx, "inbox: cannot remove old entries; will retry: %v", err)
+		}
+	}
+	return err
+}
+
+// storable replaces a name that a column would cut or refuse with its hash.
+func storable(name string) string {
+	if len(name) <= 255 && utf8.ValidString(name) && !strings.ContainsRune(name, 0) {
+		return name
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(name)))
+}
+
+// Clean-up removes up to ten entries for each new one, so it keeps up at any rate.
+const cleanEvery, cleanBatch = 100, 1000
+
+func (in *Inbox) clean(ctx context.Context) error {
+	db := in.db.WithContext(ctx)
+	var newest *int64
+	err := db.Raw("SELECT MAX(processed_at) FROM (SELECT processed_at FROM ? WHERE processed_at < ? ORDER BY processed_at LIMIT ?) expired",
+		in.table, time.Now().Add(-in.retention).UnixMicro(), cleanBatch).Scan(&newest).Error
+	if err != nil || newest == nil {
+		return err
+	}
+	return db.Exec("DELETE FROM ? WHERE processed_at <= ?", in.table, *newest).Error
+}

@@ -1,0 +1,77 @@
+// Package redis builds Watermill's Redis Streams publisher with the settings that lose nothing.
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-redisstream/pkg/redisstream"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Publisher is a [message.Publisher].
+type Publisher struct {
+	stock   *redisstream.Publisher
+	client  redis.UniversalClient
+	logger  watermill.LoggerAdapter
+	checked atomic.Bool
+	close   func() error
+}
+
+// NewPublisher returns a publisher on config's client, which brings the TLS settings and credentials.
+// It refuses a maximum length, which trims unread entries, and a client without timeouts.
+func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAdapter) (*Publisher, error) {
+	if slices.Max(append(slices.Collect(maps.Values(config.Maxlens)), config.DefaultMaxlen)) > 0 {
+		return nil, errors.New("redis: Maxlens and DefaultMaxlen trim entries that nobody has read; unset them, and trim behind the consumers")
+	}
+	if client, ok := config.Client.(*redis.Client); ok && client.Options().ReadTimeout <= 0 && !client.Options().ContextTimeoutEnabled {
+		return nil, errors.New("redis: the client would wait for ever; set its ReadTimeout or ContextTimeoutEnabled")
+	}
+	if logger == nil {
+		logger = watermill.NopLogger{}
+	}
+	stock, err := redisstream.NewPublisher(config, logger)
+	if err != nil {
+		return nil, fmt.Errorf("redis: invalid config: %w", err)
+	}
+	// Watermill's own Close races with Publish.
+	return &Publisher{stock: stock, client: config.Client, logger: logger, close: sync.OnceValue(config.Client.Close)}, nil
+}
+
+// Publish appends messages in order. It marks the errors that are not a message's own as [outbox.Unavailable].
+func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
+	err := p.stock.Publish(topic, messages...)
+	if err == nil && len(messages) > 0 && !p.checked.Swap(true) {
+		p.checkPersistence(messages[0].Context())
+	}
+	refusal, refused := errors.AsType[redis.Error](err)
+	switch {
+	case refused && strings.Contains(refusal.Error(), "invalid bulk length"):
+		return outbox.Permanent(fmt.Errorf("redis: the message is over the server's proto-max-bulk-len: %w", err))
+	case refused && (redis.HasErrorPrefix(refusal, "WRONGTYPE") || redis.HasErrorPrefix(refusal, "NOPERM")):
+		return err
+	}
+	return outbox.Unavailable(err)
+}
+
+var errNoLog = errors.New("appendonly is off")
+
+// checkPersistence reports what no client can change.
+func (p *Publisher) checkPersistence(ctx context.Context) {
+	if strings.Contains(p.client.Info(ctx, "persistence").Val(), "aof_enabled:0") {
+		p.logger.Error("Redis will lose acknowledged messages if it crashes; set appendonly yes and appendfsync always", errNoLog, nil)
+	}
+}
+
+// Close closes the client.
+func (p *Publisher) Close() error { return p.close() }
