@@ -94,7 +94,7 @@ func checkAlerts(t *testing.T, scrape string) {
 		require.Regexp(t, `(?m)^`+match[1]+`\b.*`+match[2], scrape)
 	}
 	for _, args := range [][]string{{"check", "rules", path}, {"check", "metrics"}} {
-		promtool := testenv.Tool(t, "promtool", "bin/promtool", args...)
+		promtool := testenv.Tool(t, "promtool", "usr/bin/promtool", args...)
 		promtool.Stdin = strings.NewReader(scrape)
 		output, err := promtool.CombinedOutput()
 		require.NoError(t, err, "%s", output)

@@ -165,6 +165,7 @@ func switchOver(t *testing.T, d testenv.Database, kafkaURL string, register func
 func normalised(messages []outbox.Message) []outbox.Message {
 	for i := range messages {
 		messages[i].Payload = append([]byte{}, messages[i].Payload...)
+		delete(messages[i].Metadata, outbox.MetadataOccurredAt) // It is compared as a time: from MySQL it has no trailing zeros.
 	}
 	return messages
 }

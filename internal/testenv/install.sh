@@ -47,7 +47,7 @@ redis) from_conda redis-server ;;
 nats) (cd "$here" && go build -o "$prefix/nats-server" github.com/nats-io/nats-server/v2) ;;
 kafka | debezium) from_maven ;;
 chromium) from_debian chromium fonts-dejavu-core ;;
-promtool) from_conda prometheus ;;
+promtool) from_debian prometheus ;;
 golangci-lint) from_conda golangci-lint=2.12 ;;
 *)
 	echo "install.sh: unknown name $name" >&2

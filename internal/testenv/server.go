@@ -116,10 +116,12 @@ func (s *Server) command(ctx context.Context, args []string) *exec.Cmd {
 }
 
 // libraries lists the folders of the shared libraries that came with Debian packages.
-func (s *Server) libraries() []string {
-	inUsr, _ := filepath.Glob(filepath.Join(s.prefix, "usr/lib/*-linux-gnu"))
-	inRoot, _ := filepath.Glob(filepath.Join(s.prefix, "lib/*-linux-gnu"))
-	return append(inUsr, inRoot...)
+func (s *Server) libraries() (folders []string) {
+	for _, pattern := range []string{"usr/lib/*-linux-gnu", "lib/*-linux-gnu", "usr/lib/*-linux-gnu/pulseaudio"} {
+		found, _ := filepath.Glob(filepath.Join(s.prefix, pattern)) // The patterns are well formed.
+		folders = append(folders, found...)
+	}
+	return folders
 }
 
 func (s *Server) run(ctx context.Context, args []string) error {
