@@ -129,12 +129,12 @@ func (s session) list(sel selection, cursor int64, limit int, payload string) (p
 	if err != nil {
 		return page, err
 	}
-	ofState := "attempts, last_error, {micros due_at}, NULL"
+	ofState := "size, attempts, last_error, {micros due_at}, NULL"
 	switch sel.state {
 	case outbox.Pending:
-		ofState = "0, '', {micros deliver_at}, NULL"
+		ofState = "{size}, 0, '', {micros deliver_at}, NULL"
 	case outbox.Delivered:
-		ofState = "0, '', NULL, {micros processed_at}"
+		ofState = "size, 0, '', NULL, {micros processed_at}"
 	}
 	var (
 		r                            row
@@ -142,7 +142,7 @@ func (s session) list(sel selection, cursor int64, limit int, payload string) (p
 		storedAt, dueAt, processedAt *int64
 	)
 	from, args := sel.between(cursor, end, limit+1)
-	columns := r.columns(&r.Payload, &r.Unordered, &entry.Size, &storedAt, &entry.Attempts, &entry.LastError, &dueAt, &processedAt)
+	columns := r.columns(&r.Payload, &r.Unordered, &storedAt, &entry.Size, &entry.Attempts, &entry.LastError, &dueAt, &processedAt)
 	err = s.each(columns, func() {
 		entry.Message, _ = r.message() // The forwarder reports an unreadable row as its error.
 		entry.Seq, entry.StoredAt, entry.DueAt, entry.ProcessedAt = r.seq, timeOf(storedAt), timeOf(dueAt), timeOf(processedAt)
@@ -150,7 +150,7 @@ func (s session) list(sel selection, cursor int64, limit int, payload string) (p
 			entry.DueAt = time.Time{}
 		}
 		page.Entries = append(page.Entries, entry)
-	}, "SELECT "+messageColumns+", "+payload+", unordered, size, {micros created_at}, "+ofState+from+" ORDER BY seq LIMIT ?", args...)
+	}, "SELECT "+messageColumns+", "+payload+", unordered, {micros created_at}, "+ofState+from+" ORDER BY seq LIMIT ?", args...)
 	if len(page.Entries) > limit {
 		page.Entries, page.Next = page.Entries[:limit], page.Entries[limit-1].Seq
 	} else if end < sel.upTo {

@@ -66,8 +66,8 @@ func (r *row) message() (outbox.Message, error) {
 }
 
 // Load implements [outbox.Store].
-func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]outbox.Record, error) {
-	records := make([]outbox.Record, len(refs))
+func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
+	records := make([]*outbox.Record, len(refs))
 	err := s.read(ctx, len(refs), func(on session) error {
 		if seqs := seqsOf(refs); isRange(seqs) {
 			return on.load(fenceOf(leases), refs, records)
@@ -83,11 +83,11 @@ func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.R
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(records, func(record outbox.Record) bool { return record.Seq == 0 }), nil
+	return slices.DeleteFunc(records, func(record *outbox.Record) bool { return record == nil }), nil
 }
 
 // load fills each record whose ref it finds.
-func (s session) load(f fence, refs []outbox.Ref, records []outbox.Record) error {
+func (s session) load(f fence, refs []outbox.Ref, records []*outbox.Record) error {
 	if len(refs) == 0 {
 		return nil
 	}
@@ -113,8 +113,8 @@ func (s session) load(f fence, refs []outbox.Ref, records []outbox.Record) error
 	}
 	return s.each(columns, func() {
 		i := indexOf(r.seq)
-		record := &records[i]
-		record.Ref, record.Attempts, record.Strikes = refs[i], int(attempts), int(strikes)
+		record := &outbox.Record{Ref: refs[i], Attempts: int(attempts), Strikes: int(strikes)}
+		records[i] = record
 		record.Message, record.Unreadable = r.message()
 		record.Unordered = flags&flagUnordered != 0 || record.Key == outbox.Key{}
 		record.Blocked, record.Early, record.Discard = flags&flagBlocked != 0, flags&flagEarly != 0, flags&flagDiscard != 0

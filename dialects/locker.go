@@ -89,8 +89,9 @@ type fence struct {
 
 // Conditions on a fence's fields.
 const (
-	inMask    = "(CAST(? AS {bigint}) >> {partition key_hash}) & 1 <> 0"
-	fenceHeld = "(SELECT SUM(token) FROM {partitions} WHERE id ?) = CAST(? AS {bigint})"
+	pendingInMask = "(CAST(? AS {bigint}) >> {partition {hash}}) & 1 <> 0"
+	inMask        = "(CAST(? AS {bigint}) >> {partition key_hash}) & 1 <> 0"
+	fenceHeld     = "(SELECT SUM(token) FROM {partitions} WHERE id ?) = CAST(? AS {bigint})"
 )
 
 func fenceOf(leases []outbox.Lease) (f fence) {

@@ -38,9 +38,12 @@ func (s *Store) placed(ref outbox.Ref) outbox.Ref {
 
 // Scan implements [outbox.Store].
 func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, err error) {
-	template, args := "SELECT seq, key_hash, size FROM {events} WHERE "+inMask, []any{fenceOf(scan.Leases).mask}
+	template, args := "SELECT seq, {hash}, {size} FROM {events} WHERE 1 = 1", []any{}
+	if len(scan.Leases) < s.dialect.Partitions {
+		template, args = template+" AND "+pendingInMask, append(args, fenceOf(scan.Leases).mask)
+	}
 	if len(scan.Except) > 0 {
-		template, args = template+" AND NOT (key_hash ?)", append(args, sqldialect.Set(scan.Except))
+		template, args = template+" AND NOT ({hash} ?)", append(args, sqldialect.Set(scan.Except))
 	}
 	mark, err := s.markFloor(ctx, scan.Leases)
 	if err != nil {
@@ -65,12 +68,12 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, 
 func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
 	return s.pool(ctx).refs(outbox.Ref{}, `
 		WITH firsts AS (
-			SELECT MIN(seq) AS seq FROM {events} e WHERE `+inMask+`
-			GROUP BY key_hash, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),
+			SELECT MIN(seq) AS seq FROM {events} e WHERE `+pendingInMask+`
+			GROUP BY {hash}, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),
 		free AS (
 			SELECT e.seq, e.topic, e.aggregate_type FROM firsts JOIN {events} e ON e.seq = firsts.seq
 			WHERE (e.deliver_at IS NULL OR e.deliver_at <= {now}) AND NOT `+isBlocked+`)
-		SELECT e.seq, key_hash, size FROM (
+		SELECT e.seq, {hash}, {size} FROM (
 			SELECT seq FROM (SELECT MAX(seq) AS seq FROM free GROUP BY topic, aggregate_type ORDER BY {random} LIMIT ?) by_topic
 			UNION SELECT seq FROM (SELECT seq FROM free ORDER BY {random} LIMIT ?) at_random
 		) chosen JOIN {events} e ON e.seq = chosen.seq ORDER BY e.seq`,

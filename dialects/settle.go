@@ -14,11 +14,11 @@ import (
 const (
 	// ownColumns are an event's own, and copiedColumns those that go with it from table to table.
 	ownColumns    = "id, aggregate_type, aggregate_id, event_type, topic, content_type, occurred_at, metadata, payload"
-	copiedColumns = ownColumns + ", seq, key_hash, size, created_at, replayed"
+	copiedColumns = ownColumns + ", seq, created_at, replayed, key_hash, size, unordered"
+	copiedValues  = ownColumns + ", seq, created_at, replayed, {hash}, {size}, " + isUnordered
 
-	park = `INSERT INTO {parked} (` + copiedColumns + `, unordered, state, place, attempts, strikes, last_error, due_at)
-		SELECT ` + copiedColumns + `, ` + isUnordered + `, `
-	retain = `INSERT INTO {delivered} (` + copiedColumns + `, processed_at, unordered) SELECT ` + copiedColumns + `, {now}, `
+	park   = `INSERT INTO {parked} (` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT ` + copiedValues + `, `
+	retain = `INSERT INTO {delivered} (processed_at, ` + copiedColumns + `) SELECT {now}, `
 
 	keysPerPromotion = 100
 )
@@ -77,14 +77,14 @@ func (c change) mayRelease() bool {
 }
 
 func (s session) apply(c change, seqs sqldialect.Set) (err error) {
-	table, unordered := "{events}", isUnordered
+	table, values := "{events}", copiedValues
 	if c.parked {
-		table, unordered = "{parked}", "unordered"
+		table, values = "{parked}", copiedColumns
 	}
 	switch c.verdict {
 	case outbox.Delete:
 	case outbox.Retain: // A replay's original is there already.
-		_, err = s.changeEach(seqs, retain+unordered+" FROM "+table+" e WHERE NOT replayed AND seq ?")
+		_, err = s.changeEach(seqs, retain+values+" FROM "+table+" e WHERE NOT replayed AND seq ?")
 	case outbox.Wait:
 		_, err = s.changeEach(seqs, park+"'waiting', "+behind+", 0, 0, '', NULL FROM {events} e WHERE seq ?")
 	case outbox.Postpone:

@@ -2,7 +2,7 @@ package outbox
 
 const (
 	// weightUnit is the size at which an event counts as one more. It bounds rows and bytes in one number.
-	weightUnit      = 8 << 10
+	weightUnit      = 4 << 10
 	batchesInBuffer = 4
 	smallestShare   = 16
 )

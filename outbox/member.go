@@ -11,6 +11,8 @@ import (
 const (
 	// surveyInterval bounds how long a freed partition stays without an owner.
 	surveyInterval = 700 * time.Millisecond
+	// Surveys are this close just after a change, so that partitions settle quickly.
+	shortestSurveyGap = 25 * time.Millisecond
 	// checkInterval is how soon a running forwarder notices a schema that it must not use.
 	checkInterval = 30 * time.Second
 )
@@ -21,6 +23,8 @@ type member struct {
 	fail      context.CancelCauseFunc
 	lastBeat  time.Time
 	lastCheck time.Time
+	standing  [3]int // share, owned and free partitions
+	changedAt time.Time
 	reported  int // partitions, to the observer
 }
 
@@ -34,7 +38,7 @@ func (m *member) step(ctx context.Context) (time.Duration, error) {
 			m.fail(err)
 		}
 	}
-	return min(surveyInterval, m.config.Lease/6), err
+	return min(surveyInterval, m.config.Lease/6, max(shortestSurveyGap, time.Since(m.changedAt)/2)), err
 }
 
 func (m *member) keepShare(ctx context.Context) error {
@@ -49,6 +53,9 @@ func (m *member) keepShare(ctx context.Context) error {
 		return err
 	}
 	share, owned, free := shareOf(survey, m.name)
+	if standing := [3]int{share, owned, free}; standing != m.standing {
+		m.standing, m.changedAt = standing, time.Now()
+	}
 	if drained := m.scheduler.shedTo(share); len(drained) > 0 {
 		return m.store.Release(ctx, drained)
 	}

@@ -9,7 +9,7 @@ import (
 
 const (
 	// batchesPerScan spreads the cost of starting every scan at the head.
-	batchesPerScan = 32
+	batchesPerScan = 16
 	// shortestPoll is the pause between polls while events flow.
 	shortestPoll = 10 * time.Millisecond
 	// scanGap lets a stream of commits share a scan.

@@ -17,7 +17,7 @@ type RelayConfig struct {
 	Name string
 	// Concurrency is the most publishes in flight, each of a different key. It defaults to 512.
 	Concurrency int
-	// BatchSize is the most events in one read. Every 8 KiB of an event count as one. It defaults to 1,000.
+	// BatchSize is the most events in one read. Every 4 KiB of an event count as one. It defaults to 2,000.
 	BatchSize int
 	// PollInterval is the longest pause between two reads. It defaults to 135 ms.
 	PollInterval time.Duration
@@ -75,7 +75,7 @@ func (c RelayConfig) withDefaults() (RelayConfig, error) {
 	}
 	err := errors.Join(
 		setDefault("Concurrency", &c.Concurrency, 512),
-		setDefault("BatchSize", &c.BatchSize, 1000),
+		setDefault("BatchSize", &c.BatchSize, 2000),
 		setDefault("PollInterval", &c.PollInterval, 135*time.Millisecond),
 		setDefault("PublishTimeout", &c.PublishTimeout, 30*time.Second),
 		setDefault("MinBackoff", &c.MinBackoff, min(100*time.Millisecond, cmp.Or(c.MaxBackoff, time.Hour))),

@@ -168,7 +168,7 @@ func (s *scheduler) isKnown(ref Ref) bool {
 }
 
 // admit queues the records of a read, unless the generation has passed since it began.
-func (s *scheduler) admit(generation int, records []Record) {
+func (s *scheduler) admit(generation int, records []*Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if generation != s.generation || s.stopping {
@@ -179,7 +179,7 @@ func (s *scheduler) admit(generation int, records []Record) {
 		p.known[record.Seq] = struct{}{}
 		s.known++
 		s.buffer.add(record.Ref)
-		s.route(p, &record)
+		s.route(p, record)
 	}
 	s.spawn()
 }

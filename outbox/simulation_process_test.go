@@ -102,8 +102,8 @@ func (p *process) Due(ctx context.Context, leases []outbox.Lease, limit int) (re
 	return refs, next, err
 }
 
-func (p *process) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]outbox.Record, error) {
-	return ask(p, "load", func() ([]outbox.Record, error) { return p.Store.Load(ctx, leases, refs) })
+func (p *process) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
+	return ask(p, "load", func() ([]*outbox.Record, error) { return p.Store.Load(ctx, leases, refs) })
 }
 
 func (p *process) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {

@@ -31,7 +31,7 @@ type Store interface {
 	Due(ctx context.Context, leases []Lease, limit int) ([]Ref, time.Duration, error)
 	// Load reads events, all pending or all parked, in the order of refs. It leaves out those that
 	// are gone, and returns none if a lease is lost.
-	Load(ctx context.Context, leases []Lease, refs []Ref) ([]Record, error)
+	Load(ctx context.Context, leases []Lease, refs []Ref) ([]*Record, error)
 	// Settle applies all outcomes or, with [ErrLeaseLost] if a lease is lost, none. It may be repeated.
 	// A key that is left with waiting events and nothing ahead of them has its first made due.
 	Settle(ctx context.Context, leases []Lease, outcomes []Outcome) error

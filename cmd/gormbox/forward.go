@@ -41,7 +41,7 @@ func (a *app) forward() *cobra.Command {
 	flags.StringVar(&address, "metrics-listen", defaultMetricsAddress, "the address of /metrics, /healthz and /readyz")
 	flags.StringVar(&relay.Name, "name", "", "this forwarder's name (default the host's)")
 	flags.IntVar(&relay.Concurrency, "concurrency", 0, "the most publishes in flight (default 512)")
-	flags.IntVar(&relay.BatchSize, "batch-size", 0, "the most events in one read (default 1000)")
+	flags.IntVar(&relay.BatchSize, "batch-size", 0, "the most events in one read (default 2000)")
 	flags.IntVar(&relay.MaxAttempts, "max-attempts", 0, "make an event a dead letter after this many failures (default never)")
 	flags.BoolVar(&relay.SkipDeadLetters, "skip-dead-letters", false, "let a key's later events pass its dead letter, which gives up their order")
 	flags.Var((*duration)(&relay.Retention), "retention", "keep delivered events this long, for replay")

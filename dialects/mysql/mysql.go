@@ -23,7 +23,7 @@ var dialect = sqldialect.Dialect{
 	MaxSet:       999, // MariaDB turns a longer list into a join, which reads and locks other rows.
 	HasSchemas:   true,
 	HasLog:       true,
-	KeepPrepared: true,
+	Inlines:      true,
 	MissingTable: "Error 1146",
 	Macros: map[string]string{
 		"now":       "UTC_TIMESTAMP(6)",
@@ -33,6 +33,8 @@ var dialect = sqldialect.Dialect{
 		"micros":    "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', _)",
 		"bytes":     "CAST(_ AS BINARY)",
 		"id":        "_",
+		"hash":      "key_hash",
+		"size":      "size",
 		"partition": "(_ & 63)",
 		"random":    "RAND()",
 		"bigint":    "SIGNED",

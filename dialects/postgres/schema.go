@@ -21,9 +21,6 @@ const copiedColumns = `
 var version1 = []string{
 	`CREATE TABLE {events} (
 	seq            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-	key_hash       bigint NOT NULL GENERATED ALWAYS AS (CASE WHEN aggregate_type = '' AND aggregate_id = ''
-		THEN uuid_hash_extended(id, 0) ELSE hashtextextended(aggregate_type || '/' || aggregate_id, 0) END) STORED,
-	size           integer NOT NULL GENERATED ALWAYS AS (octet_length(payload) + COALESCE(octet_length(metadata), 0)) STORED,
 	id             uuid NOT NULL DEFAULT gen_random_uuid(),
 	aggregate_type varchar(128) COLLATE "C" NOT NULL DEFAULT '',
 	aggregate_id   varchar(512) COLLATE "C" NOT NULL DEFAULT '',

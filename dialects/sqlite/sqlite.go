@@ -31,6 +31,8 @@ var dialect = sqldialect.Dialect{
 		"micros":    "_",
 		"bytes":     "_",
 		"id":        "_",
+		"hash":      "key_hash",
+		"size":      "size",
 		"partition": "0",
 		"random":    "random()",
 		"bigint":    "BIGINT",

@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	full   = flag.Bool("full", false, "do all the work, and print the figures")
-	rounds = flag.Int("rounds", 3, "how often each contender runs")
-	chart  = flag.String("chart", "", "the file for a chart of the drain rates")
+	full    = flag.Bool("full", false, "do all the work, and print the figures")
+	rounds  = flag.Int("rounds", 3, "how often each contender runs")
+	chart   = flag.String("chart", "", "the file for a chart of the drain rates")
+	profile = flag.String("profile", "", "the file for a CPU profile of the last drain, without its set-up")
 )
 
 func scaled[N int | time.Duration](n N) N {

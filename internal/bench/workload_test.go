@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"os"
+	"runtime"
+	"runtime/pprof"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -114,6 +117,14 @@ func (*counter) Close() error { return nil }
 
 // rate runs a forwarder until every event has arrived and it has stopped. One with a limit is stopped after that long.
 func (c *counter) rate(t *testing.T, limit time.Duration, run func(context.Context) error) float64 {
+	runtime.GC()
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		require.NoError(t, err)
+		defer file.Close()
+		require.NoError(t, pprof.StartCPUProfile(file))
+		defer pprof.StopCPUProfile()
+	}
 	start := time.Now()
 	stop := testenv.Background(t, run)
 	select {

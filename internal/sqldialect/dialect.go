@@ -23,8 +23,9 @@ type Dialect struct {
 	HasLog bool
 	// Returning is true where an INSERT can return the positions of its rows.
 	Returning bool
-	// KeepPrepared marks a driver that would prepare and close a statement at every call.
-	KeepPrepared bool
+	// Inlines marks a driver that spends a round trip on preparing every statement with parameters.
+	// Small ones then go into the statement, texts as hexadecimal.
+	Inlines bool
 	// MissingTable is part of the error for a table that does not exist.
 	MissingTable string
 
@@ -35,6 +36,7 @@ type Dialect struct {
 	//	micros        the instant _, as microseconds after the epoch
 	//	bytes         the text _, as bytes that no character set or collation touches
 	//	id            the event ID _, as text
+	//	hash, size    those of a row of the events table
 	//	partition     the partition of the hash _
 	//	random        a random sort key
 	//	bigint        the type of a CAST to 64 bits

@@ -1,9 +1,9 @@
 package sqldialect
 
 import (
+	"encoding/hex"
 	"maps"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -71,15 +71,11 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 	if len(parts) == 1 {
 		return parts[0], nil
 	}
-	// Where a parameter costs a round trip, a statement with numbers alone does without.
-	inline := !r.dialect.Numbered && !slices.ContainsFunc(args, func(arg any) bool {
-		switch arg.(type) {
-		case int, int64, Set:
-			return false
-		}
-		return true
-	})
-	text, bound := make([]byte, 0, 2*len(template)), make([]any, 0, len(args))
+	size, inline := 0, false
+	if r.dialect.Inlines {
+		size, inline = literalSize(args)
+	}
+	text, bound := make([]byte, 0, 2*len(template)+size), make([]any, 0, len(args))
 	bind := func(arg any) {
 		if bound = append(bound, arg); r.dialect.Numbered {
 			text = strconv.AppendInt(append(text, '$'), int64(len(bound)), 10)
@@ -96,16 +92,50 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 		case isSet && r.dialect.Numbered:
 			text = append(text, "= ANY("...)
 			bind(string(append(set.appendTo([]byte{'{'}), '}')))
-			text = append(text, "::text::bigint[])"...)
+			text = append(text, "::bigint[])"...)
 		case isSet:
 			text = append(set.appendTo(append(text, "IN ("...)), ')')
 		case inline:
-			text = strconv.AppendInt(text, arg.(int64), 10)
+			text = appendLiteral(text, arg)
 		default:
 			bind(arg)
 		}
 	}
 	return string(append(text, parts[len(args)]...)), bound
+}
+
+// maxLiterals bounds the bytes that are inlined in one statement.
+const maxLiterals = 256 << 10
+
+// literalSize returns the room that texts need as literals, and whether to write them so.
+func literalSize(args []any) (size int, inline bool) {
+	for _, arg := range args {
+		switch value := arg.(type) {
+		case string:
+			size += 2 * len(value)
+		case []byte:
+			size += 2 * len(value)
+		}
+	}
+	if size > maxLiterals {
+		return 0, false
+	}
+	return size, true
+}
+
+// appendLiteral writes nothing but digits, so no quoting rule or character set matters.
+func appendLiteral(text []byte, arg any) []byte {
+	switch value := arg.(type) {
+	case nil:
+		return append(text, "NULL"...)
+	case bool:
+		return strconv.AppendBool(text, value)
+	case string:
+		return appendLiteral(text, []byte(value))
+	case []byte:
+		return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
+	}
+	return strconv.AppendInt(text, arg.(int64), 10)
 }
 
 func (s Set) appendTo(text []byte) []byte {

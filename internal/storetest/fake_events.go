@@ -99,7 +99,7 @@ func (f *Fake) Due(_ context.Context, leases []outbox.Lease, limit int) (refs []
 }
 
 // Load implements [outbox.Store].
-func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref) (records []outbox.Record, _ error) {
+func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref) (records []*outbox.Record, _ error) {
 	defer f.lock()()
 	for _, ref := range refs {
 		if row := f.find(ref); row != nil && !f.lost(leases) {
@@ -107,7 +107,7 @@ func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref)
 			record.Ref, record.Blocked, record.Discard = ref, f.blocked(row), row.state == discarded
 			record.Early = !row.Parked && row.at.After(time.Now())
 			record.Unordered = row.Unordered || row.Parked && row.place == apart
-			records = append(records, record)
+			records = append(records, &record)
 		}
 	}
 	return records, nil

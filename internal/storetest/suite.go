@@ -71,7 +71,7 @@ func (s *suite) ownedBy(forwarder string) (leases []outbox.Lease) {
 }
 
 // put stores messages, and returns all that are pending.
-func (s *suite) put(messages ...outbox.Message) []outbox.Record {
+func (s *suite) put(messages ...outbox.Message) []*outbox.Record {
 	if s.leases == nil {
 		s.claim("a", time.Hour)
 	}
@@ -88,13 +88,13 @@ func (s *suite) scan(scan outbox.Scan) []outbox.Ref {
 	return refs
 }
 
-func (s *suite) load(refs []outbox.Ref) []outbox.Record {
+func (s *suite) load(refs []outbox.Ref) []*outbox.Record {
 	records, err := s.store.Load(s.ctx, s.leases, refs)
 	s.NoError(err)
 	return records
 }
 
-func (s *suite) due() []outbox.Record {
+func (s *suite) due() []*outbox.Record {
 	refs, _, err := s.store.Due(s.ctx, s.leases, 100)
 	s.NoError(err)
 	return s.load(refs)
@@ -112,17 +112,17 @@ func (s *suite) count(state outbox.State) int {
 	return int(count.N)
 }
 
-func outcome(record outbox.Record, verdict outbox.Verdict) outbox.Outcome {
+func outcome(record *outbox.Record, verdict outbox.Verdict) outbox.Outcome {
 	return outbox.Outcome{Ref: record.Ref, Verdict: verdict, Key: record.Key}
 }
 
-func failed(record outbox.Record, verdict outbox.Verdict, retryIn time.Duration) outbox.Outcome {
+func failed(record *outbox.Record, verdict outbox.Verdict, retryIn time.Duration) outbox.Outcome {
 	o := outcome(record, verdict)
 	o.Failure = &outbox.Failure{Error: "refused 🚫", Attempts: 3, Strikes: 2, RetryIn: retryIn, HoldsKey: true}
 	return o
 }
 
-func payloads(records []outbox.Record) (texts []string) {
+func payloads(records []*outbox.Record) (texts []string) {
 	for _, record := range records {
 		texts = append(texts, string(record.Payload))
 	}
