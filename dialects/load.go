@@ -1,7 +1,9 @@
 package dialects
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -12,9 +14,9 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-// messageColumns are those of [row], in every table of events.
-const messageColumns = `seq, {id id}, {bytes aggregate_type}, {bytes aggregate_id}, {bytes event_type}, {bytes topic},
-	{bytes content_type}, {micros occurred_at}, {bytes metadata}`
+// messageColumns are those of [row], in every table of events. The usual topic and content type travel as NULL, which costs less.
+const messageColumns = `seq, {id id}, {bytes aggregate_type}, {bytes aggregate_id}, {bytes event_type},
+	NULLIF({bytes topic}, {bytes aggregate_type}), NULLIF({bytes content_type}, '` + outbox.ContentTypeJSON + `'), {micros occurred_at}, {bytes metadata}`
 
 // A row's flags travel as one number, since each column costs a conversion.
 const (
@@ -37,12 +39,13 @@ const (
 // row receives the columns of a message.
 type row struct {
 	outbox.Message
-	seq, occurredAt int64
-	metadata        []byte
+	seq, occurredAt    int64
+	metadata           []byte
+	topic, contentType sql.NullString
 }
 
 func (r *row) columns(more ...any) []any {
-	return append([]any{&r.seq, &r.ID, &r.Key.Type, &r.Key.ID, &r.EventType, &r.Topic, &r.ContentType, &r.occurredAt, &r.metadata}, more...)
+	return append([]any{&r.seq, &r.ID, &r.Key.Type, &r.Key.ID, &r.EventType, &r.topic, &r.contentType, &r.occurredAt, &r.metadata}, more...)
 }
 
 // The decoder's own error would quote the row.
@@ -50,6 +53,7 @@ var errUnreadableMetadata = errors.New("the stored metadata is not a JSON object
 
 func (r *row) message() (outbox.Message, error) {
 	m := r.Message
+	m.Topic, m.ContentType = r.topic.String, cmp.Or(r.contentType.String, outbox.ContentTypeJSON)
 	m.Topic, m.OccurredAt = m.TopicOrDefault(), time.UnixMicro(r.occurredAt).UTC()
 	if m.EventType == "" {
 		return m, errors.New("the stored event has no event_type")

@@ -57,9 +57,10 @@ func (b *buffer) remove(ref Ref) bool {
 
 func (b *buffer) hasRoom() bool { return b.total <= b.capacity-b.batch }
 
-// exhausted reports that even the reserve for keys with nothing in memory is used up.
-func (b *buffer) exhausted() bool {
-	if b.total < 2*b.capacity {
+// exhausted reports that nothing more should be read. Unless the workers are
+// all busy, there is a reserve for keys with nothing in memory.
+func (b *buffer) exhausted(workersBusy bool) bool {
+	if b.hasRoom() || !workersBusy && b.total < 2*b.capacity {
 		return false
 	}
 	b.full = true

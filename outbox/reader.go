@@ -218,7 +218,7 @@ func (s *scheduler) view() view {
 	leases := s.leases()
 	return view{
 		leases: leases, generation: s.generation, known: s.known, dueAt: s.dueAt,
-		paused: len(leases) == 0 || s.overdrawn() || s.buffer.exhausted() || time.Now().After(s.validUntil),
+		paused: len(leases) == 0 || s.overdrawn() || s.buffer.exhausted(len(s.ready) > 0) || time.Now().After(s.validUntil),
 		outage: s.health.outage(), retryWorks: !s.health.retryFailed,
 	}
 }

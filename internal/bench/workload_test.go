@@ -34,7 +34,9 @@ type workload struct {
 
 func (w workload) withDefaults() workload {
 	w.events, w.keys, w.size = scaled(cmp.Or(w.events, 100_000)), cmp.Or(w.keys, 1000), cmp.Or(w.size, 256)
-	w.topic = testenv.Name("bench")
+	if w.topic = "orders"; w.broker != "" {
+		w.topic = testenv.Name("bench")
+	}
 	return w
 }
 
