@@ -3,15 +3,24 @@ export GORMBOX_TOOLS
 
 WITH_SERVERS = go run ./internal/testenv/withservers
 
-.PHONY: test lint bench
+.PHONY: test test-cdc test-install lint bench chaos
 
 test:
-	$(WITH_SERVERS) go test -race -count=1 -timeout 20m $(ARGS) ./...
+	$(WITH_SERVERS) go test -race -count=1 -parallel 5 -timeout 30m ./... $(ARGS)
+
+test-cdc:
+	$(WITH_SERVERS) -only postgres,mysql,kafka go test -tags cdc -count=1 -v ./internal/cdc
+
+test-install:
+	bash internal/release/install.sh
 
 lint:
 	bash internal/testenv/install.sh $(GORMBOX_TOOLS) golangci-lint
-	$(GORMBOX_TOOLS)/golangci-lint/bin/golangci-lint run ./...
-	go vet ./...
+	$(GORMBOX_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags cdc ./...
+	go vet -tags cdc ./...
 
 bench:
-	$(WITH_SERVERS) go run ./internal/bench $(ARGS)
+	$(WITH_SERVERS) go test -C internal/bench -timeout 2h -full -chart ../../docs/drain.svg $(ARGS)
+
+chaos:
+	GORMBOX_TEST_START=1 go test -C internal/chaos -timeout 2h -run Chaos -full $(ARGS)

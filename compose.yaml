@@ -18,3 +18,14 @@ services:
   rabbitmq:
     image: rabbitmq:4
     ports: ["127.0.0.1:5672:5672"]
+  kafka:
+    image: apache/kafka:4.1.0
+    ports: ["127.0.0.1:9092:9092"]
+  nats:
+    image: nats:2
+    command: [--jetstream]
+    ports: ["127.0.0.1:4222:4222"]
+  redis:
+    image: redis:8
+    command: [--appendonly, "yes", --appendfsync, always]
+    ports: ["127.0.0.1:6379:6379"]

@@ -31,7 +31,11 @@ type selection struct {
 	after, upTo int64
 }
 
-func (s session) selectionOf(f outbox.Filter) (selection, error) {
+// exact is the precision that misses no match.
+const exact = math.MaxInt32
+
+// selectionOf looks at up to precision matches at each end of a time range, to find their positions.
+func (s session) selectionOf(f outbox.Filter, precision int) (selection, error) {
 	sel := selection{state: f.State, upTo: math.MaxInt64}
 	timeColumn := "created_at"
 	switch f.State {
@@ -53,9 +57,10 @@ func (s session) selectionOf(f outbox.Filter) (selection, error) {
 	match(!f.Until.IsZero(), timeColumn+" < {at ?}", f.Until.UnixMicro())
 	narrow := f.State != outbox.Pending && (f.ID != "" || f.Key.ID != "")
 	if f.State == outbox.Delivered && sel.matches != "" && !narrow {
-		// The sum keeps the planner on the index of times.
+		inRange := "(SELECT seq" + sel.inState + sel.matches + " ORDER BY processed_at"
 		err := s.each([]any{&sel.after, &sel.upTo}, nil,
-			"SELECT COALESCE(MIN(seq + 0) - 1, 0), COALESCE(MAX(seq + 0), 0)"+sel.inState+sel.matches, sel.args...)
+			"SELECT (SELECT COALESCE(MIN(seq) - 1, 0) FROM "+inRange+" LIMIT ?) oldest), (SELECT COALESCE(MAX(seq), 0) FROM "+inRange+" DESC LIMIT ?) newest)",
+			slices.Repeat(append(sel.args, precision), 2)...)
 		if err != nil {
 			return sel, err
 		}

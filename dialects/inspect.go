@@ -14,9 +14,9 @@ const (
 )
 
 // inspect runs work on the events that a filter selects.
-func (s *Store) inspect(ctx context.Context, filter outbox.Filter, work func(session, selection) error) error {
+func (s *Store) inspect(ctx context.Context, filter outbox.Filter, precision int, work func(session, selection) error) error {
 	return s.read(ctx, largeRead, func(on session) error {
-		sel, err := on.selectionOf(filter)
+		sel, err := on.selectionOf(filter, precision)
 		if err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func (s *Store) Status(ctx context.Context) (outbox.Status, error) {
 		if err != nil {
 			break
 		}
-		err = s.inspect(ctx, outbox.Filter{State: state}, func(on session, sel selection) (err error) {
+		err = s.inspect(ctx, outbox.Filter{State: state}, exact, func(on session, sel selection) (err error) {
 			status.Counts[state], err = on.count(sel)
 			if err != nil || status.Counts[state].N == 0 || state == outbox.Delayed || state == outbox.Delivered {
 				return err
@@ -47,7 +47,7 @@ func (s *Store) Status(ctx context.Context) (outbox.Status, error) {
 
 // Count implements [outbox.Admin].
 func (s *Store) Count(ctx context.Context, filter outbox.Filter) (count outbox.Count, err error) {
-	err = s.inspect(ctx, filter, func(on session, sel selection) (err error) {
+	err = s.inspect(ctx, filter, countCap, func(on session, sel selection) (err error) {
 		count, err = on.count(sel)
 		return err
 	})
@@ -80,7 +80,7 @@ func (s *Store) List(ctx context.Context, filter outbox.Filter, cursor int64, li
 	if limit < 1 || limit > maxPageSize {
 		return page, fmt.Errorf("%w: a page holds 1 to 10,000 events", outbox.ErrInvalidFilter)
 	}
-	err = s.inspect(ctx, filter, func(on session, sel selection) (err error) {
+	err = s.inspect(ctx, filter, exact, func(on session, sel selection) (err error) {
 		page, err = on.list(sel, cursor, limit, "NULL")
 		return err
 	})
@@ -95,7 +95,7 @@ func (s *Store) Show(ctx context.Context, filter outbox.Filter) (outbox.Entry, e
 	}
 	for _, filter.State = range states {
 		for page := (outbox.Page{}); ; {
-			err := s.inspect(ctx, filter, func(on session, sel selection) (err error) {
+			err := s.inspect(ctx, filter, exact, func(on session, sel selection) (err error) {
 				page, err = on.list(sel, page.Next, 1, "payload")
 				return err
 			})

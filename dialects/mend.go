@@ -43,7 +43,7 @@ func (s *Store) bulk(ctx context.Context, action string, filter outbox.Filter, s
 		return 0, fmt.Errorf("%w: cannot %s %s events, only these: %v", outbox.ErrInvalidFilter, action, filter.State, states)
 	}
 	var sel selection
-	err = s.inspect(ctx, filter, func(on session, selected selection) (err error) {
+	err = s.inspect(ctx, filter, exact, func(on session, selected selection) (err error) {
 		sel = selected
 		sel.upTo, err = on.lastSeq(sel)
 		return err

@@ -124,7 +124,7 @@ func (c *call) planCreate() (verify func() error, err error) {
 		c.conclude(true)
 		_, returns := stmt.Clauses["RETURNING"]
 		insertedOne := c.onMySQL() && !batch && !returns && c.db.RowsAffected == 1
-		if !upserts || !mayStray || insertedOne || c.unverifiable != nil || len(stmt.Schema.PrimaryFields) == 0 ||
+		if !upserts || !mayStray || insertedOne || len(stmt.Schema.PrimaryFields) == 0 ||
 			!slices.ContainsFunc(c.entities, func(e *entity) bool { return e.outcome == written }) {
 			return nil
 		}
@@ -174,7 +174,7 @@ func (c *call) passOverExisting() error {
 // requireRows checks that every entity of an upsert has a row under its own key.
 func (c *call) requireRows() error {
 	found, err := c.existing(c.locking(c.probe(c.rows[0]).Unscoped()), c.rows)
-	if err == nil && len(found) != len(c.ids(c.rows)) {
+	if err == nil && c.unverifiable == nil && len(found) != len(c.ids(c.rows)) {
 		c.unverifiable = c.strayError()
 	}
 	return err

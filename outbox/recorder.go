@@ -15,6 +15,8 @@ type Recorder struct {
 
 type eventLog = journal.Log[Message]
 
+var _ journal.Holder[Message] = &Recorder{eventLog: eventLog{}}
+
 // Record encodes an event now, and has the entity's next write store it. That write reports an encoding error.
 func (r *Recorder) Record(event Event, options ...Option) {
 	journal.Append(r, newEntry(event, options))

@@ -66,6 +66,8 @@ const (
 	storeTimeout    = 30 * time.Second
 	minStoreBackoff = 20 * time.Millisecond
 	maxStoreBackoff = 2 * time.Second
+	// deleteLinger gathers deliveries, so that a trickle of events does not cost one commit each.
+	deleteLinger = 20 * time.Millisecond
 )
 
 func (r *run) awaitStore(ctx context.Context) (incompatible error) {
@@ -83,6 +85,9 @@ func (r *run) deliver(ctx context.Context) error {
 	// Leases and outcomes outlive ctx, for as long as publishes do.
 	lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
+	// A write that is under way at the stop may finish: cancelled, it would keep its locks and have to be repeated.
+	last, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
@@ -94,13 +99,19 @@ func (r *run) deliver(ctx context.Context) error {
 	loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
 	loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
 	loops.Go(func() { r.loop(lasting, "keep the lease", s.resurvey.wait, member.step) })
-	loops.Go(func() { r.loop(lasting, "record deliveries", s.confirmed.wait, r.recordDeliveries) })
+	loops.Go(func() {
+		r.loop(lasting, "record deliveries", s.confirmed.wait, func(ctx context.Context) (time.Duration, error) {
+			s.batchConfirmed.wait(ctx, deleteLinger)
+			ctx, cancel := context.WithTimeout(last, storeTimeout)
+			defer cancel()
+			return time.Hour, r.settle(ctx, &s.deliveries)
+		})
+	})
 	loops.Go(func() { r.loop(lasting, "time publishes out", nil, s.timeOut) })
 	<-ctx.Done()
 
 	// Publishes get most of the time; the rest is for recording them.
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.config.StopTimeout)
-	defer cancel()
+	defer time.AfterFunc(r.config.StopTimeout, giveUp).Stop()
 	s.stop(r.config.StopTimeout * 3 / 4)
 	abort()
 	loops.Wait()
@@ -142,14 +153,6 @@ func (r *run) settle(ctx context.Context, queue *outcomeQueue) error {
 	}
 	r.scheduler.settled(queue)
 	return nil
-}
-
-// deleteLinger gathers deliveries, so that a trickle of events does not cost one commit each.
-const deleteLinger = 20 * time.Millisecond
-
-func (r *run) recordDeliveries(ctx context.Context) (time.Duration, error) {
-	r.scheduler.batchConfirmed.wait(ctx, deleteLinger)
-	return time.Hour, r.settle(ctx, &r.scheduler.deliveries)
 }
 
 // expire clears the history in bounded batches.

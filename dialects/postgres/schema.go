@@ -44,6 +44,7 @@ var version1 = []string{
 	due_at         timestamptz
 )`,
 	`CREATE INDEX ON {parked} (aggregate_id, aggregate_type, place, seq)`,
+	`CREATE INDEX ON {parked} (aggregate_id, aggregate_type) WHERE place = 0`,
 	`CREATE INDEX ON {parked} (state, seq)`,
 	`CREATE INDEX ON {parked} (due_at) WHERE due_at IS NOT NULL`,
 	`CREATE INDEX ON {parked} (id)`,

@@ -68,7 +68,7 @@ func Parse(text string) (Source, error) {
 	case mysqlDSN.MatchString(text) && !otherScheme.MatchString(text):
 		return mysqlSource(text)
 	}
-	return Source{}, errors.New("cannot tell the kind of database; start its address with postgres://, mysql:// or sqlite:")
+	return Source{}, errors.New("cannot tell the kind of database; start its address with postgres://, mysql:// or sqlite:, or give a GORM DSN")
 }
 
 // spills reports a password that an unescaped character has ended early.

@@ -52,6 +52,8 @@ func (l *Log[M]) log() *Log[M] { return l }
 // Holder is anything that embeds a [Log].
 type Holder[M any] interface{ log() *Log[M] }
 
+var _ Holder[struct{}] = (*Log[struct{}])(nil)
+
 var clock atomic.Uint64
 
 // Now returns the highest order so far.
