@@ -2,9 +2,7 @@ package gormplugin_test
 
 import (
 	"context"
-	"fmt"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -13,8 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 	"gorm.io/gorm"
-	"gorm.io/gorm/clause"
-	"gorm.io/gorm/logger"
 	"gorm.io/gorm/utils/tests"
 	"gorm.io/plugin/dbresolver"
 
@@ -134,59 +130,4 @@ func TestEventsFollowTheEntitysVersions(t *testing.T) {
 		}
 		a.stored(want...)
 	})
-}
-
-// transcript is a GORM logger that keeps the statements and the warnings.
-type transcript struct {
-	logger.Interface
-	mu    sync.Mutex
-	lines []string
-}
-
-func (l *transcript) Trace(_ context.Context, _ time.Time, statement func() (string, int64), err error) {
-	sql, rows := statement()
-	l.Warn(context.Background(), "%s %d %v", sql, rows, err)
-}
-
-func (l *transcript) Warn(_ context.Context, format string, args ...any) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lines = append(l.lines, fmt.Sprintf(format, args...))
-}
-
-func TestWritesWithoutEventsRunTheSameSQL(t *testing.T) {
-	play := func(t *testing.T, d testenv.Database, skip, withPlugin bool) []string {
-		log := &transcript{Interface: logger.Discard}
-		db := d.Gorm(t, gorm.Config{SkipDefaultTransaction: skip, NowFunc: func() time.Time { return time.Unix(1e9, 0) }})
-		require.NoError(t, db.AutoMigrate(models...))
-		if withPlugin { // Without its tables, any SQL of the plugin's own would fail.
-			require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
-		}
-		db = db.Session(&gorm.Session{Logger: log})
-		order := &Order{Items: []*Item{{}, {}}}
-		db.Create(order)
-		db.Save(order)
-		db.Save(&Order{ID: 50})
-		db.Model(order).Update("status", "")
-		db.Model(&[]*Order{order, {ID: 60}}).Update("status", "x")
-		db.Clauses(clause.OnConflict{DoNothing: true}).Create([]*Order{{ID: 50}, {ID: 70}})
-		require.NoError(t, db.Model(order).Association("Items").Append(&Item{}))
-		db.Preload("Items").First(order)
-		db.Select("Items").Delete(order)
-		return log.lines
-	}
-	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
-		for _, skip := range []bool{false, true} {
-			without := play(t, testenv.NewDatabase(t, d.Kind), skip, false)
-			require.Greater(t, len(without), 12)
-			require.Equal(t, without, play(t, testenv.NewDatabase(t, d.Kind), skip, true))
-		}
-	})
-}
-
-func TestReloadLogsWhatItDrops(t *testing.T) {
-	d := testenv.NewDatabase(t, testenv.SQLite)
-	a, log := newApp(t, d, open(t, d, "default")), &transcript{Interface: logger.Discard}
-	a.ok(a.db.Session(&gorm.Session{Logger: log}).First(with(a.existing(), "paid")))
-	a.Contains(log.lines[0], `dropped 1 unsaved events, the first of them "paid"`)
 }

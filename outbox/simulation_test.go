@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -22,7 +23,9 @@ import (
 var seeds = flag.Int("seeds", 300, "how many seeds the simulation runs")
 
 // TestSimulation runs relays on simulated time. Repeat one seed with -run 'TestSimulation/seed=N$'.
+// On one processor a seed nearly always plays out the same way; -race shuffles goroutines that wake at one instant.
 func TestSimulation(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			cryptotest.SetGlobalRandom(t, seed)

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
+	"github.com/libtnb/sqlite"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"gorm.io/gorm"
@@ -102,4 +105,22 @@ func TestFromSaveToRabbitMQ(t *testing.T) {
 		require.Len(t, sink.Await(t, transactions*perTransaction*9/10), transactions*perTransaction*9/10)
 		require.Equal(t, want, sink.Payloads())
 	})
+}
+
+func TestSQLiteWithItsDefaultSettings(t *testing.T) {
+	db, err := gorm.Open(sqlite.Open(filepath.Join(t.TempDir(), "app.db")))
+	require.NoError(t, err)
+	require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
+	store, err := gormplugin.Store(db)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(store.Migrate(t.Context()), db.AutoMigrate(&order{})))
+	sink, o := &testenv.Sink{}, &order{}
+	testenv.Relay(t, store, sink, outbox.RelayConfig{})
+	for range 200 {
+		o.Version++
+		o.Record(outbox.Raw{Name: "order.changed"})
+		require.NoError(t, db.Save(o).Error)
+		time.Sleep(2 * time.Millisecond)
+	}
+	require.Len(t, sink.Await(t, 200), 200)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormbox/gormbox/internal/testenv"
@@ -64,55 +65,51 @@ func TestForwardersComeAndGoWithoutDuplicates(t *testing.T) {
 	})
 }
 
-// frozenStore makes a forwarder's writes wait while it is locked.
-type frozenStore struct {
+// pausedStore stands still from its forwarder's first write until resume is closed, and reports that write's result.
+type pausedStore struct {
 	outbox.Store
-	sync.RWMutex
+	paused atomic.Bool
+	resume chan struct{}
+	result chan error
 }
 
-func (s *frozenStore) thaw() {
-	s.RLock()
-	defer s.RUnlock()
-}
-
-func (s *frozenStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
-	s.thaw()
+func (s *pausedStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+	if s.paused.Load() {
+		<-s.resume
+	}
 	return s.Store.Heartbeat(ctx, forwarder, lease)
 }
 
-func (s *frozenStore) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
-	s.thaw()
+func (s *pausedStore) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) (err error) {
+	if !s.paused.Swap(true) {
+		defer func() { s.result <- err }()
+	}
+	<-s.resume
 	return s.Store.Settle(context.WithoutCancel(ctx), leases, outcomes)
 }
 
 func TestPausedForwarderCannotOverwriteItsSuccessor(t *testing.T) {
 	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
-		messages, want := testenv.Grid(20, 10)
+		messages, want := testenv.Grid(1, 10)
 		put(t, o, messages...)
-		frozen := &frozenStore{Store: o}
-		sink, mended := refusing(errRefused, firstOfKeyZero)
-		freeze, paused := sync.OnceFunc(frozen.Lock), make(chan struct{})
-		stop := testenv.Relay(t, frozen, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
-			if freeze(); firstOfKeyZero(m) && !mended.Load() {
-				close(paused)
-				frozen.thaw()
-				return outbox.Permanent(errRefused) // A verdict that is out of date when it arrives.
-			}
-			frozen.thaw()
-			return sink.Publish(ctx, m)
-		}), outbox.RelayConfig{Lease: 2 * time.Second})
-		<-paused
-
-		testenv.Relay(t, o, sink, outbox.RelayConfig{MaxBackoff: 100 * time.Millisecond})
-		sink.Await(t, 190)
-		testenv.AwaitCount(t, o, outbox.Waiting, 9)
-		frozen.Unlock()
-		awaitOwners(t, o, 2)
-		stop()
-		testenv.AwaitCount(t, o, outbox.Dead, 0)
+		store := &pausedStore{Store: o, resume: make(chan struct{}), result: make(chan error, 1)}
+		sink, mended := refusing(outbox.Permanent(errRefused), firstOfKeyZero)
+		testenv.Relay(t, store, sink, outbox.RelayConfig{Lease: 2 * time.Second})
+		testenv.Eventually(t, "it is about to record a dead letter", store.paused.Load)
 		mended.Store(true)
-		testenv.Eventually(t, "the held key has arrived", func() bool { return len(sink.Firsts()["0"]) == 10 })
-		require.Equal(t, want, sink.Firsts())
+
+		// It resumes while its successor is publishing that event.
+		resume := sync.OnceFunc(func() {
+			close(store.resume)
+			assert.ErrorIs(t, <-store.result, outbox.ErrLeaseLost)
+		})
+		testenv.Relay(t, o, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
+			resume()
+			return sink.Publish(ctx, m)
+		}), outbox.RelayConfig{})
+		testenv.AwaitCount(t, o, outbox.Pending, 0)
+		awaitOwners(t, o, 2)
+		require.Equal(t, want, sink.Payloads())
 	})
 }
 

@@ -47,12 +47,10 @@ func (e *Entry[M]) Finish(state State) {
 // Its operations are functions, as methods would be promoted to the entity.
 type Log[M any] struct{ head *Entry[M] }
 
-func (l *Log[M]) log() *Log[M] { return l }
+func (l *Log[M]) log() *Log[M] { return l } //nolint:unused // It is called through Holder.
 
 // Holder is anything that embeds a [Log].
 type Holder[M any] interface{ log() *Log[M] }
-
-var _ Holder[struct{}] = (*Log[struct{}])(nil)
 
 var clock atomic.Uint64
 
