@@ -2,6 +2,7 @@ package gormplugin_test
 
 import (
 	"context"
+	"strconv"
 	"testing"
 
 	"gorm.io/gorm"
@@ -20,6 +21,14 @@ func TestCreates(t *testing.T) {
 			a.stored("a", "b")
 			a.belongs("b", "orders", order.ID)
 			a.pending(order)
+		},
+		"1,000 events in one Save": func(a *app) {
+			var names []string
+			for i := range 1000 {
+				names = append(names, strconv.Itoa(i))
+			}
+			a.ok(a.db.Save(with(&Order{}, names...)))
+			a.stored(names...)
 		},
 		"Save of a slice": func(a *app) {
 			orders := []Order{*with(&Order{}, "a"), {}, *with(&Order{}, "b")}
