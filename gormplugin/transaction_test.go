@@ -161,6 +161,16 @@ func TestTransactions(t *testing.T) {
 			}
 			a.stored("a")
 		},
+		"a commit wakes the forwarders": func(a *app) {
+			store, err := gormplugin.Store(a.db)
+			a.NoError(err)
+			wake, order := make(chan struct{}, 1), with(a.existing(), "a")
+			defer store.Notify(wake)()
+			a.undone(func(tx *gorm.DB) *gorm.DB { return tx.Save(order) })
+			a.Empty(wake)
+			a.ok(a.db.Save(order))
+			a.Len(wake, 1)
+		},
 		"SQLTx": func(a *app) {
 			a.undone(func(tx *gorm.DB) *gorm.DB {
 				shared, err := gormplugin.SQLTx(tx)

@@ -52,6 +52,21 @@ func TestHourLongOutage(t *testing.T) {
 	}
 }
 
+func TestWakeUpAndPolling(t *testing.T) {
+	for limit, wake := range map[time.Duration]bool{time.Millisecond: true, 136 * time.Millisecond: false} {
+		synctest.Test(t, func(t *testing.T) {
+			store, sink := storetest.NewFake(), &testenv.Sink{}
+			testenv.Relay(t, store, sink, outbox.RelayConfig{})
+			for n := range 5 {
+				time.Sleep(time.Minute)
+				store.Begin(testenv.Event("1", "x"))(wake)
+				time.Sleep(limit + time.Microsecond)
+				require.Len(t, sink.Messages(), n+1)
+			}
+		})
+	}
+}
+
 type mortalStore struct {
 	*storetest.Fake
 	killed atomic.Bool

@@ -33,13 +33,12 @@ func awaitOwners(t *testing.T, store outbox.Store, n int) {
 
 type countingStore struct {
 	outbox.Store
-	scans, listed atomic.Int64
+	listed atomic.Int64
 }
 
 func (s *countingStore) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
 	refs, err := s.Store.Scan(ctx, scan)
 	s.listed.Add(int64(len(refs)))
-	s.scans.Add(1)
 	return refs, err
 }
 
@@ -142,7 +141,7 @@ func TestStopInMidBatch(t *testing.T) {
 		}}
 		messages, _ := testenv.Grid(50, 10)
 		put(t, o, messages...)
-		stop := testenv.Relay(t, o, sink, outbox.RelayConfig{PublishTimeout: time.Hour})
+		stop := testenv.Relay(t, o, sink, outbox.RelayConfig{PublishTimeout: time.Hour, StopTimeout: 16 * time.Second})
 		sink.Await(t, 150)
 		stop()
 		status, err := o.Status(t.Context())

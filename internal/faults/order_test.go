@@ -111,18 +111,6 @@ func TestPollingAloneKeepsOrderUnderRandomDelays(t *testing.T) {
 	})
 }
 
-func TestCommitWakesTheForwarder(t *testing.T) {
-	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
-		sink := &testenv.Sink{}
-		counted := &countingStore{Store: o}
-		testenv.Relay(t, counted, sink, outbox.RelayConfig{PollInterval: time.Hour})
-		testenv.Eventually(t, "it has scanned", func() bool { return counted.scans.Load() > 0 })
-		put(t, o, event("1", "x"))
-		o.Wake()
-		require.Len(t, sink.Await(t, 1), 1)
-	})
-}
-
 func TestPayloadsArriveByteForByte(t *testing.T) {
 	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
 		want := map[string][]string{"1": {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,12 +57,22 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	}
 	refusal, refused := errors.AsType[redis.Error](err)
 	switch {
-	case refused && strings.Contains(refusal.Error(), "invalid bulk length"):
+	case err != nil && len(messages) == 1 && p.tooLarge(messages[0]):
 		return outbox.Permanent(fmt.Errorf("redis: the message is over the server's proto-max-bulk-len: %w", err))
 	case refused && (redis.HasErrorPrefix(refusal, "WRONGTYPE") || redis.HasErrorPrefix(refusal, "NOPERM")):
 		return err
 	}
 	return outbox.Unavailable(err)
+}
+
+// tooLarge asks the server for its limit, since it often hangs up on such a message before it has said why.
+func (p *Publisher) tooLarge(msg *message.Message) bool {
+	const setting, lowestLimit = "proto-max-bulk-len", 1 << 20
+	if len(msg.Payload) <= lowestLimit {
+		return false
+	}
+	limit, err := strconv.Atoi(p.client.ConfigGet(msg.Context(), setting).Val()[setting])
+	return err == nil && len(msg.Payload) > limit
 }
 
 var errNoLog = errors.New("appendonly is off")
