@@ -7,7 +7,7 @@ module=github.com/gormbox/gormbox
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 cache=$(go env GOMODCACHE)
-export GOFLAGS=-trimpath CGO_ENABLED=0 GONOSUMDB=$module
+export CGO_ENABLED=0 GONOSUMDB=$module
 
 mkdir "$work/gormbox"
 git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root" --null --ignore-failed-read -T - -cf - | tar -C "$work/gormbox" -xf -
@@ -43,7 +43,7 @@ install_command() {
 }
 
 new_application from-clone
-go mod edit -replace "$module=../gormbox"
+go mod edit -require "$module@v0.0.0" -replace "$module=../gormbox"
 run_main_job
 
 echo "== an application on Postgres and RabbitMQ compiles no other driver or client"
