@@ -20,7 +20,7 @@ const (
 	park   = `INSERT INTO {parked} (` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT ` + copiedValues + `, `
 	retain = `INSERT INTO {delivered} (processed_at, ` + copiedColumns + `) SELECT {now}, `
 
-	keysPerPromotion = 100
+	keysPerQuery = 100
 )
 
 // change is what a group of outcomes has in common.
@@ -54,7 +54,7 @@ func (s *Store) Settle(ctx context.Context, leases []outbox.Lease, outcomes []ou
 				return err
 			}
 		}
-		for keys := range slices.Chunk(slices.Collect(maps.Keys(touched)), keysPerPromotion) {
+		for keys := range slices.Chunk(slices.Collect(maps.Keys(touched)), keysPerQuery) {
 			if err := tx.promote(keys); err != nil {
 				return err
 			}

@@ -11,7 +11,6 @@ const (
 type buffer struct {
 	batch, capacity int
 	total           int
-	parked          int // a count, not a weight
 	byHash          map[int64]int
 	// What the last pick lacked: room in all, or room for these keys.
 	full    bool
@@ -27,17 +26,11 @@ func (r Ref) weight() int { return 1 + r.Size/weightUnit }
 func (b *buffer) add(ref Ref) {
 	b.total += ref.weight()
 	b.byHash[ref.Hash] += ref.weight()
-	if ref.Parked {
-		b.parked++
-	}
 }
 
 // remove reports whether it made the room that the last pick lacked.
 func (b *buffer) remove(ref Ref) bool {
 	b.total -= ref.weight()
-	if ref.Parked {
-		b.parked--
-	}
 	held := b.byHash[ref.Hash] - ref.weight()
 	if held == 0 {
 		delete(b.byHash, ref.Hash)

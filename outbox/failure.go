@@ -20,7 +20,8 @@ type health struct {
 	fresh        int                // failures of pending events since then
 	outageSince  time.Time          // zero outside an outage
 	trustedUntil time.Time
-	retryFailed  bool // the last attempt at a parked event failed
+	trustedTopic string // that of the success
+	retryFailed  bool   // the last attempt at a parked event failed
 	lastLog      time.Time
 	unlogged     int
 }
@@ -38,7 +39,7 @@ func (s *scheduler) finish(w *worker, err error) {
 		s.fail(l, record, err)
 		return
 	}
-	s.noteSuccess(w.started)
+	s.noteSuccess(w.started, record.Topic)
 	verdict := Delete
 	if s.config.Retention > 0 {
 		verdict = Retain
@@ -52,11 +53,11 @@ func (s *scheduler) finish(w *worker, err error) {
 	}
 }
 
-func (s *scheduler) noteSuccess(started time.Time) {
+func (s *scheduler) noteSuccess(started time.Time, topic string) {
 	h := &s.health
 	if h.outage() && !started.Before(h.outageSince) {
 		s.log.Info("outbox: the broker accepts events again")
-		h.trustedUntil = started.Add(trustPeriod)
+		h.trustedUntil, h.trustedTopic = started.Add(trustPeriod), topic
 		h.outageSince = time.Time{}
 		s.attention.raise()
 	}
@@ -91,7 +92,8 @@ func (s *scheduler) fail(l *lane, record *Record, err error) {
 	s.close(l, blocked)
 
 	if !permanent && !record.Parked {
-		if h.fresh++; h.fresh >= outageKeys && time.Now().After(h.trustedUntil) {
+		relapse := IsUnavailable(err) && record.Topic == h.trustedTopic
+		if h.fresh++; h.fresh >= outageKeys && (relapse || time.Now().After(h.trustedUntil)) {
 			s.beginOutage(failure)
 		}
 	}

@@ -162,13 +162,10 @@ func (r *reader) readParked(ctx context.Context) (time.Duration, error) {
 }
 
 func (r *reader) loadDue(ctx context.Context, limit int, withFollowers bool) error {
-	inMemory := r.scheduler.beginDue()
-	refs, next, err := r.store.Due(ctx, r.leases, limit+inMemory+1)
+	// One more than is wanted shows whether there are more.
+	refs, next, err := r.store.Due(ctx, DueScan{Leases: r.leases, Except: r.scheduler.beginDue(), Followers: withFollowers, Limit: limit + 1})
 	if err != nil {
 		return err // The next survey asks again.
-	}
-	if !withFollowers {
-		refs = slices.DeleteFunc(refs, func(ref Ref) bool { return ref.Behind })
 	}
 	batch := r.scheduler.pickDue(refs, limit, next)
 	if len(batch) == 0 {
@@ -235,31 +232,36 @@ func (s *scheduler) pick(listing []Ref) (batch, rest []Ref) {
 	return s.buffer.pick(listing)
 }
 
-// beginDue resets the time to look at parked events, and counts those that a listing may repeat.
-func (s *scheduler) beginDue() int {
+// beginDue resets the time to look at parked events, and returns the positions of those that are in memory.
+func (s *scheduler) beginDue() map[int64]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dueAt = time.Time{}
-	return s.buffer.parked + len(s.parkings.entries)
+	inMemory := map[int64]bool{}
+	for _, p := range s.partitions {
+		for seq, parked := range p.known {
+			if parked {
+				inMemory[seq] = true
+			}
+		}
+	}
+	return inMemory
 }
 
-// pickDue chooses a batch among the keys whose first parked event is not in memory already.
+// pickDue chooses a batch. Without room it takes only the first event of each key.
 func (s *scheduler) pickDue(refs []Ref, limit int, next time.Duration) (batch []Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if next > 0 {
 		s.lookAtParked(time.Now().Add(next))
 	}
-	known, weight := false, 0
-	for _, ref := range refs {
-		if !ref.Behind {
-			known = s.isKnown(ref)
-		}
-		if len(batch) == limit || weight >= s.buffer.batch {
+	weight := 0
+	for i, ref := range refs {
+		if i == limit || weight >= s.buffer.batch {
 			s.lookAtParked(time.Now())
 			break
 		}
-		if !known && (!ref.Behind || s.buffer.hasRoom()) {
+		if !ref.Behind || s.buffer.hasRoom() {
 			batch = append(batch, ref)
 			weight += ref.weight()
 		}

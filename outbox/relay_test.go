@@ -52,6 +52,24 @@ func TestHourLongOutage(t *testing.T) {
 	}
 }
 
+func TestSecondOutageLeavesTheBacklogToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, start := storetest.NewFake(), time.Now()
+		messages, _ := testenv.Grid(500, 4)
+		require.NoError(t, store.Put(t.Context(), messages...))
+		testenv.Relay(t, store, outbox.PublisherFunc(func(context.Context, *outbox.Message) error {
+			if time.Sleep(100 * time.Millisecond); time.Since(start)/(2*time.Second) != 1 {
+				return outbox.Unavailable(errInjected)
+			}
+			return nil
+		}), outbox.RelayConfig{Concurrency: 10})
+		time.Sleep(10 * time.Second)
+		held, err := store.Count(t.Context(), outbox.Filter{State: outbox.Held})
+		require.NoError(t, err)
+		require.Less(t, held.N, int64(50))
+	})
+}
+
 func TestWakeUpAndPolling(t *testing.T) {
 	for limit, wake := range map[time.Duration]bool{time.Millisecond: true, 136 * time.Millisecond: false} {
 		synctest.Test(t, func(t *testing.T) {

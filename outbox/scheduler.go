@@ -45,8 +45,8 @@ type scheduler struct {
 type partition struct {
 	Lease
 	lanes    map[Key]*lane
-	known    map[int64]struct{}
-	draining bool // it starts no publish, and is released once nothing is known
+	known    map[int64]bool // true for a parked event
+	draining bool           // it starts no publish, and is released once nothing is known
 	lost     bool
 }
 
@@ -109,7 +109,7 @@ func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 	}
 	for _, lease := range leases {
 		if s.partitions[lease.Partition] == nil {
-			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[int64]struct{}{}}
+			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[int64]bool{}}
 			s.generation++
 		}
 	}
@@ -176,7 +176,7 @@ func (s *scheduler) admit(generation int, records []*Record) {
 	}
 	for _, record := range records {
 		p := s.partitions[record.Partition]
-		p.known[record.Seq] = struct{}{}
+		p.known[record.Seq] = record.Parked
 		s.known++
 		s.buffer.add(record.Ref)
 		s.route(p, record)

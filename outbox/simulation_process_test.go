@@ -94,9 +94,9 @@ func (p *process) Sample(ctx context.Context, leases []outbox.Lease, limit int) 
 	return ask(p, "sample", func() ([]outbox.Ref, error) { return p.Store.Sample(ctx, leases, limit) })
 }
 
-func (p *process) Due(ctx context.Context, leases []outbox.Lease, limit int) (refs []outbox.Ref, next time.Duration, err error) {
+func (p *process) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, err error) {
 	err = p.call("due", func() (err error) {
-		refs, next, err = p.Store.Due(ctx, leases, limit)
+		refs, next, err = p.Store.Due(ctx, scan)
 		return err
 	})
 	return refs, next, err

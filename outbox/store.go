@@ -26,9 +26,9 @@ type Store interface {
 	Scan(ctx context.Context, scan Scan) ([]Ref, error)
 	// Sample lists up to limit pending events that wait for no other, over as many topics as it can.
 	Sample(ctx context.Context, leases []Lease, limit int) ([]Ref, error)
-	// Due lists up to limit parked events whose time has come, each followed by some that wait behind it.
+	// Due lists parked events whose time has come.
 	// It also returns the time until the next one is due, or zero if there is none.
-	Due(ctx context.Context, leases []Lease, limit int) ([]Ref, time.Duration, error)
+	Due(ctx context.Context, scan DueScan) ([]Ref, time.Duration, error)
 	// Load reads events, all pending or all parked, in the order of refs. It leaves out those that
 	// are gone, and returns none if a lease is lost.
 	Load(ctx context.Context, leases []Lease, refs []Ref) ([]*Record, error)
@@ -80,6 +80,16 @@ type Scan struct {
 	// Except leaves out the keys with these hashes.
 	Except []int64
 	Limit  int
+}
+
+// DueScan selects parked events.
+type DueScan struct {
+	Leases []Lease
+	// Except leaves out the events at these positions.
+	Except map[int64]bool
+	// Followers adds, after an event that was just released, some of those that wait behind it.
+	Followers bool
+	Limit     int
 }
 
 // Ref points to a stored event.

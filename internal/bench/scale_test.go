@@ -56,6 +56,22 @@ func TestLargeBacklog(t *testing.T) {
 	})
 }
 
+// TestRecovery retries 1,000 dead letters, and drains what waits behind them.
+func TestRecovery(t *testing.T) {
+	each(t, mainTwo, func(t *testing.T, kind testenv.Kind) {
+		compare(t, 1, perSecond, contender{"gormbox", func(t *testing.T) []float64 {
+			o, sink, events := testenv.NewDatabase(t, kind).Outbox(t), &testenv.Sink{}, scaled(100_000)
+			stuff(t, o, kind, outbox.Waiting, events)
+			_, err := o.Retry(t.Context(), outbox.Filter{})
+			require.NoError(t, err)
+			start := time.Now()
+			testenv.Relay(t, o, sink, outbox.RelayConfig{})
+			sink.Await(t, events)
+			return []float64{float64(events) / time.Since(start).Seconds()}
+		}})
+	})
+}
+
 // TestOldSnapshot passes events in ten rounds, while a snapshot keeps their dead rows.
 func TestOldSnapshot(t *testing.T) {
 	each(t, mainTwo, func(t *testing.T, kind testenv.Kind) {

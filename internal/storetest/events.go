@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -69,7 +70,7 @@ func heldEventBlocksItsKey(s *suite) {
 	for _, record := range s.put(event("é", "second"), event("É", ""), event("e", ""), event("é ", ""), unordered) {
 		s.Equal(string(record.Payload) == "second", record.Blocked, record.Key)
 	}
-	refs, next, err := s.store.Due(s.ctx, s.leases, 10)
+	refs, next, err := s.store.Due(s.ctx, outbox.DueScan{Leases: s.leases, Limit: 10})
 	s.NoError(err)
 	s.Empty(refs)
 	s.InDelta(time.Hour, next, float64(testenv.Patience))
@@ -95,6 +96,25 @@ func releasedKeyDrains(s *suite) {
 	s.settle(outcome(due[0], outbox.Delete), outcome(due[1], outbox.Delete))
 	s.settle(outcome(late, outbox.Wait))
 	s.Equal([]string{"d"}, payloads(s.due()))
+}
+
+func manyReleasedKeysComeInLines(s *suite) {
+	messages, _ := testenv.Grid(150, 4)
+	var outcomes []outbox.Outcome
+	for _, record := range s.put(messages...) {
+		outcomes = append(outcomes, outcome(record, outbox.Wait))
+	}
+	s.settle(outcomes...)
+	for _, limit := range []int{8, 3000} {
+		scan := outbox.DueScan{Leases: s.leases, Except: map[int64]bool{outcomes[0].Seq: true}, Followers: true, Limit: limit}
+		refs, _, err := s.store.Due(s.ctx, scan)
+		s.NoError(err)
+		s.GreaterOrEqual(len(refs), min(limit, 149*4))
+		for i, record := range s.load(refs)[:min(limit/2, len(refs))] {
+			s.NotEqual("0", record.Key.ID)
+			s.Equal(strconv.Itoa(i%4), string(record.Payload))
+		}
+	}
 }
 
 func deadLettersWait(s *suite) {

@@ -79,23 +79,22 @@ func (f *Fake) Sample(_ context.Context, leases []outbox.Lease, limit int) ([]ou
 }
 
 // Due implements [outbox.Store].
-func (f *Fake) Due(_ context.Context, leases []outbox.Lease, limit int) (refs []outbox.Ref, next time.Duration, _ error) {
+func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, _ error) {
 	defer f.lock()()
-	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(leases) })
+	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Seq] })
 	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return a.at.Compare(b.at) })
 	if i := slices.IndexFunc(rows, func(row *fakeRow) bool { return row.at.After(time.Now()) }); i >= 0 {
 		rows, next = rows[:i], time.Until(rows[i].at)
 	}
-	rows = rows[:min(len(rows), limit)]
 	for _, row := range rows {
-		if refs = append(refs, row.Ref); row.place == first && row.Attempts == 0 && row.state == outbox.Held {
-			for _, ref := range refsOf(f.line(row.Key, behind), limit/len(rows)-1) {
+		if refs = append(refs, row.Ref); scan.Followers && row.place == first && row.Attempts == 0 && row.state == outbox.Held {
+			for _, ref := range refsOf(f.line(row.Key, behind), max(3, scan.Limit/len(rows))) {
 				ref.Behind = true
 				refs = append(refs, ref)
 			}
 		}
 	}
-	return refs, next, nil
+	return refs[:min(len(refs), scan.Limit)], next, nil
 }
 
 // Load implements [outbox.Store].

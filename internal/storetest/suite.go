@@ -30,6 +30,7 @@ func Run(t *testing.T, create func(*testing.T) Subject) {
 		"load is exact":                       loadIsExact,
 		"a held event blocks its key alone":   heldEventBlocksItsKey,
 		"a released key drains in order":      releasedKeyDrains,
+		"many released keys come in lines":    manyReleasedKeysComeInLines,
 		"dead letters wait for an operator":   deadLettersWait,
 		"a skipped dead letter frees its key": skippedDeadLetterFreesKey,
 		"delayed events come due":             delayedEventsComeDue,
@@ -95,7 +96,7 @@ func (s *suite) load(refs []outbox.Ref) []*outbox.Record {
 }
 
 func (s *suite) due() []*outbox.Record {
-	refs, _, err := s.store.Due(s.ctx, s.leases, 100)
+	refs, _, err := s.store.Due(s.ctx, outbox.DueScan{Leases: s.leases, Followers: true, Limit: 100})
 	s.NoError(err)
 	return s.load(refs)
 }
