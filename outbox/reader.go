@@ -18,7 +18,6 @@ const (
 	retryGap = 250 * time.Millisecond
 	// longestProbeGap bounds how late the end of an outage is noticed.
 	longestProbeGap = time.Second
-	probesPerRound  = 8
 	// restFactor keeps slow reads that find nothing to a fifth of the time.
 	restFactor = 4
 )
@@ -36,9 +35,7 @@ type reader struct {
 	nextPoll    time.Time
 	scanNotTill time.Time
 	retriedAt   time.Time
-	probeRounds int
-	nextProbe   time.Time
-	nextSample  time.Time
+	prober
 }
 
 // view is the scheduler's state at the start of a step.
@@ -66,7 +63,7 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 	case r.outage:
 		return r.probe(ctx)
 	}
-	r.probeRounds = 0
+	r.stopProbing()
 	untilDue, err := r.readParked(ctx)
 	if err != nil {
 		return 0, err
@@ -174,29 +171,6 @@ func (r *reader) loadDue(ctx context.Context, limit int, withFollowers bool) err
 	r.retriedAt = time.Now()
 	_, err = r.load(ctx, batch)
 	return err
-}
-
-// probe tries a few different keys while every publish fails, and leaves the backlog alone.
-func (r *reader) probe(ctx context.Context) (time.Duration, error) {
-	r.listing, r.scanWanted = nil, true
-	if pause := time.Until(r.nextProbe); pause > 0 {
-		return pause, nil
-	}
-	r.probeRounds++
-	r.nextProbe = time.Now().Add(backoff(min(r.config.MinBackoff, longestProbeGap), longestProbeGap, r.probeRounds, time.Now().UnixNano()))
-	if err := r.loadDue(ctx, probesPerRound, false); err != nil || time.Now().Before(r.nextSample) {
-		return 0, err
-	}
-	start := time.Now()
-	refs, err := r.store.Sample(ctx, r.leases, 2*probesPerRound)
-	r.nextSample = time.Now().Add(restFactor * time.Since(start))
-	if err != nil {
-		return 0, err
-	}
-	if batch, _ := r.scheduler.pick(r.scheduler.unknown(refs)); len(batch) > 0 {
-		_, err = r.load(ctx, batch)
-	}
-	return 0, err
 }
 
 func (r *reader) load(ctx context.Context, batch []Ref) (found int, err error) {

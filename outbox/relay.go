@@ -59,6 +59,7 @@ type run struct {
 	name      string
 	log       *slog.Logger
 	scheduler *scheduler
+	loops     sync.WaitGroup
 }
 
 const (
@@ -95,7 +96,7 @@ func (r *run) deliver(ctx context.Context) error {
 	r.scheduler = s
 	defer r.store.Notify(s.committed)()
 	reader, member := &reader{run: r, lastFound: time.Now()}, &member{run: r, fail: fail}
-	var loops sync.WaitGroup
+	loops := &r.loops
 	loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
 	loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
 	loops.Go(func() { r.loop(lasting, "keep the lease", s.resurvey.wait, member.step) })

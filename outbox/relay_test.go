@@ -70,6 +70,30 @@ func TestSecondOutageLeavesTheBacklogToo(t *testing.T) {
 	})
 }
 
+type slowSampleStore struct{ *storetest.Fake }
+
+func (slowSampleStore) Sample(ctx context.Context, _ []outbox.Lease, _ int) ([]outbox.Ref, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestLargeBacklogDoesNotDelayTheRecovery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, back := slowSampleStore{storetest.NewFake()}, time.Now().Add(15*time.Second)
+		messages, want := testenv.Grid(50, 4)
+		require.NoError(t, store.Put(t.Context(), messages...))
+		sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
+			if time.Now().Before(back) {
+				return errInjected
+			}
+			return nil
+		}}
+		testenv.Relay(t, store, sink, outbox.RelayConfig{})
+		time.Sleep(time.Until(back) + 10*time.Second)
+		require.Equal(t, want, sink.Payloads())
+	})
+}
+
 func TestWakeUpAndPolling(t *testing.T) {
 	for limit, wake := range map[time.Duration]bool{time.Millisecond: true, 136 * time.Millisecond: false} {
 		synctest.Test(t, func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -42,7 +43,9 @@ type system struct {
 	onRabbitMQ         bool
 	proxies            []*testenv.Proxy
 	forwarders, others []*role
-	received           string // the file that the consumer writes to
+	log                string // the file that the consumer writes to
+	logRead            int64
+	received           []Changed
 }
 
 // role is a program that is started again when it is killed.
@@ -104,7 +107,7 @@ func TestChaos(t *testing.T) {
 func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 	s := &system{
 		t: t, dice: rand.New(rand.NewPCG(*seed, 0)), database: testenv.Private(t, database), broker: testenv.Private(t, broker),
-		onRabbitMQ: broker == testenv.RabbitMQ, received: filepath.Join(t.TempDir(), "received"),
+		onRabbitMQ: broker == testenv.RabbitMQ, log: filepath.Join(t.TempDir(), "received"),
 	}
 	d, _, err := testenv.CreateDatabase(t.Context(), database, s.database.URL)
 	require.NoError(t, err)
@@ -120,12 +123,16 @@ func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 	start, done := time.Now(), 0
 	for done < faults || committed() < events {
 		for _, fault := range s.faults() {
-			// Each fault should meet work in progress.
-			before := committed()
-			testenv.Eventually(t, "the writers make progress", func() bool { return committed() > before+500 })
+			// Each fault should meet events in flight, so the consumer first gets what was written before.
+			for target := committed() - 5000; len(s.read()) < target; {
+				s.awaitMore(1)
+			}
+			s.awaitMore(300)
 			time.Sleep(time.Duration(s.dice.IntN(800)) * time.Millisecond)
 			fault()
-			done++
+			if done++; done >= faults && committed() >= events {
+				break
+			}
 		}
 	}
 	for _, writer := range s.others[1:] {
@@ -144,10 +151,10 @@ func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 func (s *system) launch(d testenv.Database) {
 	gormbox, actor := testenv.Build(s.t, "cmd/gormbox"), testenv.Build(s.t, "internal/chaos/actor")
 	s.others = append(s.others, s.start(func() *exec.Cmd {
-		return exec.Command("sh", "-c", `exec "$@" >>"$0"`, s.received, actor, "consume", d.URL, s.broker.URL)
+		return exec.Command("sh", "-c", `exec "$@" >>"$0"`, s.log, actor, "consume", d.URL, s.broker.URL)
 	}))
 	for range 2 {
-		s.others = append(s.others, s.start(func() *exec.Cmd { return exec.Command(actor, "write", d.URL, fmt.Sprint(accounts), "4ms") }))
+		s.others = append(s.others, s.start(func() *exec.Cmd { return exec.Command(actor, "write", d.URL, fmt.Sprint(accounts), "6ms") }))
 	}
 	s.proxies = []*testenv.Proxy{testenv.NewProxy(s.t, d.URL)}
 	brokerURL := s.broker.URL
@@ -163,16 +170,31 @@ func (s *system) launch(d testenv.Database) {
 	}
 }
 
+// read returns all that the consumer has received so far.
+func (s *system) read() []Changed {
+	file, err := os.OpenFile(s.log, os.O_RDONLY|os.O_CREATE, 0o644)
+	require.NoError(s.t, err)
+	defer file.Close()
+	lines, err := io.ReadAll(io.NewSectionReader(file, s.logRead, 1<<40))
+	require.NoError(s.t, err)
+	for line := range bytes.Lines(lines[:bytes.LastIndexByte(lines, '\n')+1]) {
+		var event Changed
+		require.NoError(s.t, json.Unmarshal(line, &event))
+		s.received, s.logRead = append(s.received, event), s.logRead+int64(len(line))
+	}
+	return s.received
+}
+
+func (s *system) awaitMore(n int) {
+	want := len(s.received) + n
+	testenv.Eventually(s.t, "the consumer gets more", func() bool { return len(s.read()) >= want })
+}
+
 // settle waits until the outbox is empty and all has arrived, or until nothing more does.
 func (s *system) settle(db *gorm.DB, admin outbox.Admin) (report Report) {
-	var received []Changed
-	for offset, moved, left := 0, time.Now(), int64(-1); time.Since(moved) < testenv.Patience; time.Sleep(time.Second) {
-		lines, err := os.ReadFile(s.received)
-		require.NoError(s.t, err)
-		for line := range bytes.Lines(lines[offset : bytes.LastIndexByte(lines, '\n')+1]) {
-			var event Changed
-			require.NoError(s.t, json.Unmarshal(line, &event))
-			received, offset, moved = append(received, event), offset+len(line), time.Now()
+	for moved, left := time.Now(), int64(-1); time.Since(moved) < testenv.Patience; time.Sleep(time.Second) {
+		if before := len(s.received); len(s.read()) > before {
+			moved = time.Now()
 		}
 		var rows []Account
 		status, err := admin.Status(s.t.Context())
@@ -182,7 +204,7 @@ func (s *system) settle(db *gorm.DB, admin outbox.Admin) (report Report) {
 		if backlog := display.Backlog(status) + status.Counts[outbox.Dead].N; backlog != left {
 			left, moved = backlog, time.Now()
 		}
-		if report = Check(rows, received); left == 0 && report.Lost == 0 {
+		if report = Check(rows, s.received); left == 0 && report.Lost == 0 {
 			return report
 		}
 	}
