@@ -123,14 +123,19 @@ func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 	start, done := time.Now(), 0
 	for done < faults || committed() < events {
 		for _, fault := range s.faults() {
-			// Each fault should meet events in flight, so the consumer first gets what was written before.
+			// Each fault should meet events in flight, so the writers rest until the consumer has nearly caught up.
+			require.NoError(t, os.WriteFile(s.log+".hold", nil, 0o644))
 			for target := committed() - 5000; len(s.read()) < target; {
 				s.awaitMore(1)
 			}
+			require.NoError(t, os.Remove(s.log+".hold"))
 			s.awaitMore(300)
 			time.Sleep(time.Duration(s.dice.IntN(800)) * time.Millisecond)
 			fault()
-			if done++; done >= faults && committed() >= events {
+			if done++; *full && done%10 == 0 {
+				fmt.Printf("%s: %d faults, %d deliveries\n", t.Name(), done, len(s.received))
+			}
+			if done >= faults && committed() >= events {
 				break
 			}
 		}
@@ -154,7 +159,7 @@ func (s *system) launch(d testenv.Database) {
 		return exec.Command("sh", "-c", `exec "$@" >>"$0"`, s.log, actor, "consume", d.URL, s.broker.URL)
 	}))
 	for range 2 {
-		s.others = append(s.others, s.start(func() *exec.Cmd { return exec.Command(actor, "write", d.URL, fmt.Sprint(accounts), "6ms") }))
+		s.others = append(s.others, s.start(func() *exec.Cmd { return exec.Command(actor, "write", d.URL, fmt.Sprint(accounts), s.log+".hold") }))
 	}
 	s.proxies = []*testenv.Proxy{testenv.NewProxy(s.t, d.URL)}
 	brokerURL := s.broker.URL

@@ -1,6 +1,6 @@
 // Command actor is a writer or a consumer of the fault suite. It goes on through every error.
 //
-//	actor write DATABASE ACCOUNTS PAUSE
+//	actor write DATABASE ACCOUNTS HOLD    it rests while the file HOLD exists
 //	actor consume DATABASE BROKER
 package main
 
@@ -56,10 +56,10 @@ func main() {
 		return
 	}
 	must(0, db.Use(gormplugin.New(gormplugin.Config{})))
-	accounts, pause := must(strconv.Atoi(os.Args[3])), must(time.ParseDuration(os.Args[4]))
-	for {
-		insist(func() error { return write(db, 1+rand.IntN(accounts)) })
-		time.Sleep(pause)
+	for accounts := must(strconv.Atoi(os.Args[3])); ; time.Sleep(5 * time.Millisecond) {
+		if _, err := os.Stat(os.Args[4]); err != nil {
+			insist(func() error { return write(db, 1+rand.IntN(accounts)) })
+		}
 	}
 }
 
