@@ -26,8 +26,9 @@ import (
 )
 
 var (
-	full = flag.Bool("full", false, "run 1,000,000 events and 100 faults in each setting, Kafka too")
-	seed = flag.Uint64("seed", 1, "decides the order and the targets of the faults")
+	full   = flag.Bool("full", false, "run for long, and with Kafka too")
+	faults = flag.Int("faults", 100, "with -full, the fewest faults in each setting; each brings at least 10,000 events")
+	seed   = flag.Uint64("seed", 1, "decides the order and the targets of the faults")
 )
 
 const (
@@ -95,12 +96,12 @@ func (s *system) faults() []func() {
 
 func TestChaos(t *testing.T) {
 	settings := [][2]testenv.Kind{{testenv.Postgres, testenv.RabbitMQ}, {testenv.MySQL, testenv.RabbitMQ}}
-	events, faults := 10_000, 9
+	events, n := 10_000, 9
 	if *full {
-		settings, events, faults = append(settings, [2]testenv.Kind{testenv.Postgres, testenv.Kafka}), 1_000_000, 100
+		settings, events, n = append(settings, [2]testenv.Kind{testenv.Postgres, testenv.Kafka}), 10_000**faults, *faults
 	}
 	for _, setting := range settings {
-		t.Run(fmt.Sprint(setting[0], " to ", setting[1]), func(t *testing.T) { run(t, setting[0], setting[1], events, faults) })
+		t.Run(fmt.Sprint(setting[0], " to ", setting[1]), func(t *testing.T) { run(t, setting[0], setting[1], events, n) })
 	}
 }
 
