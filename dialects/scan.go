@@ -25,9 +25,10 @@ const (
 			AND p.aggregate_type = {bytes e.aggregate_type} AND p.place = ` + first + ` LIMIT 1) IS NOT NULL)`
 )
 
-// refs runs a query for seq, key_hash and size.
-func (s session) refs(kind outbox.Ref, template string, args ...any) (refs []outbox.Ref, err error) {
-	err = s.each([]any{&kind.Seq, &kind.Hash, &kind.Size}, func() { refs = append(refs, s.placed(kind)) }, template, args...)
+// refs runs a query for the position, hash and size of pending events.
+func (s session) refs(template string, args ...any) (refs []outbox.Ref, err error) {
+	var ref outbox.Ref
+	err = s.each([]any{&ref.Seq, &ref.Hash, &ref.Size}, func() { refs = append(refs, s.placed(ref)) }, template, args...)
 	return refs, err
 }
 
@@ -54,7 +55,7 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, 
 		args = append(args, s.sql.Expand("{events}"), mark.epoch, mark.start)
 	}
 	err = s.read(ctx, 0, func(on session) error {
-		refs, err = on.refs(outbox.Ref{}, template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)...)
+		refs, err = on.refs(template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)...)
 		return err
 	})
 	s.floor.raise(mark, scan, refs, err)
@@ -66,7 +67,7 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, 
 
 // Sample implements [outbox.Store]. It takes the newest key of each topic, and keys at random.
 func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
-	return s.pool(ctx).refs(outbox.Ref{}, `
+	return s.pool(ctx).refs(`
 		WITH firsts AS (
 			SELECT MIN(seq) AS seq FROM {events} e WHERE `+pendingInMask+`
 			GROUP BY {hash}, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),

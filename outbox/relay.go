@@ -96,11 +96,10 @@ func (r *run) deliver(ctx context.Context) error {
 	r.scheduler = s
 	defer r.store.Notify(s.committed)()
 	reader, member := &reader{run: r, lastFound: time.Now()}, &member{run: r, fail: fail}
-	loops := &r.loops
-	loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
-	loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
-	loops.Go(func() { r.loop(lasting, "keep the lease", s.resurvey.wait, member.step) })
-	loops.Go(func() {
+	r.loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
+	r.loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
+	r.loops.Go(func() { r.loop(lasting, "keep the lease", s.resurvey.wait, member.step) })
+	r.loops.Go(func() {
 		r.loop(lasting, "record deliveries", s.confirmed.wait, func(ctx context.Context) (time.Duration, error) {
 			s.batchConfirmed.wait(ctx, deleteLinger)
 			ctx, cancel := context.WithTimeout(last, storeTimeout)
@@ -108,14 +107,14 @@ func (r *run) deliver(ctx context.Context) error {
 			return time.Hour, r.settle(ctx, &s.deliveries)
 		})
 	})
-	loops.Go(func() { r.loop(lasting, "time publishes out", nil, s.timeOut) })
+	r.loops.Go(func() { r.loop(lasting, "time publishes out", nil, s.timeOut) })
 	<-ctx.Done()
 
 	// Publishes get most of the time; the rest is for recording them.
 	defer time.AfterFunc(r.config.StopTimeout, giveUp).Stop()
 	s.stop(r.config.StopTimeout * 3 / 4)
 	abort()
-	loops.Wait()
+	r.loops.Wait()
 	err := r.signOff(last, member)
 	member.report(0)
 	if cause := context.Cause(ctx); errors.Is(cause, ErrIncompatible) {
