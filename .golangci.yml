@@ -14,6 +14,7 @@ linters:
           allow:
             - $gostd
             - github.com/google/uuid
+            - github.com/tidwall/gjson
             - google.golang.org/protobuf
             - go.opentelemetry.io/otel
             - github.com/gormbox/gormbox/outbox

@@ -38,6 +38,30 @@ func TestIDFieldsAreFilledIn(t *testing.T) {
 	require.ErrorIs(t, err, outbox.ErrInvalidEvent)
 }
 
+type disguised struct {
+	Before string
+	List   []map[string]int
+	ID     *int `json:"a.b<*" outbox:"id"`
+	After  string
+}
+
+func (disguised) EventName() string { return "disguised" }
+
+func FuzzOnlyTheIDChanges(f *testing.F) {
+	for _, text := range []string{"", "a.b<*", `","a.b\u003c*":null,"`, `\`, `\"}]`, "é\u2028\x00"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		event := disguised{Before: text, List: []map[string]int{{text: 0}}, After: text}
+		m, err := outbox.NewMessage(event, outbox.Aggregate("carts", "7"))
+		require.NoError(t, err)
+		event.ID = new(7)
+		want, err := json.Marshal(event)
+		require.NoError(t, err)
+		require.Equal(t, string(want), string(m.Payload))
+	})
+}
+
 func TestRecordEncodesAtOnce(t *testing.T) {
 	c, event, raw := &cart{}, &tagged{Present: 1}, outbox.Raw{Name: "raw", Payload: []byte("a")}
 	c.Record(event)

@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tidwall/gjson"
 )
 
 // idField is a field tagged `outbox:"id"`.
@@ -78,19 +79,14 @@ func (f idField) set(object []byte, id string) ([]byte, error) {
 	} else if err := json.Unmarshal(value, reflect.New(f.Type).Interface()); err != nil {
 		return nil, err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if token, err := decoder.Token(); err != nil || token != json.Delim('{') {
+	members := gjson.ParseBytes(object)
+	if !members.IsObject() {
 		return nil, errors.New("the payload is not a JSON object")
 	}
 	separator := ""
-	for decoder.More() {
-		var old json.RawMessage
-		name, err := decoder.Token()
-		if err = cmp.Or(err, decoder.Decode(&old)); err != nil {
-			return nil, err
-		}
-		if end := int(decoder.InputOffset()); name == f.name {
-			return slices.Concat(object[:end-len(old)], value, object[end:]), nil
+	for name, old := range members.ForEach {
+		if name.Str == f.name {
+			return slices.Concat(object[:old.Index], value, object[old.Index+len(old.Raw):]), nil
 		}
 		separator = ","
 	}
