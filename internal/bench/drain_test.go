@@ -101,7 +101,7 @@ func TestDrain(t *testing.T) {
 		})
 		w.broker = testenv.RabbitMQ
 		t.Run(database.name+" to RabbitMQ", func(t *testing.T) {
-			results := compare(t, *rounds, perSecond, gormbox(w), brokerAlone(w), watermillDrain(w, true))
+			results := compare(t, *rounds, perSecond, gormbox(w), rabbitMQAlone(w), publisherAlone(w), watermillDrain(w, true))
 			groups = append(groups, chartGroup{database.name + " to RabbitMQ, confirmed", results})
 		})
 	}
@@ -113,7 +113,7 @@ func TestDrain(t *testing.T) {
 func TestOtherBrokers(t *testing.T) {
 	each(t, testenv.Brokers[1:], func(t *testing.T, kind testenv.Kind) {
 		w := workload{database: testenv.Postgres, broker: kind}
-		compare(t, *rounds, perSecond, gormbox(w), brokerAlone(w), watermillDrain(w, true))
+		compare(t, *rounds, perSecond, gormbox(w), publisherAlone(w), watermillDrain(w, true))
 	})
 }
 

@@ -41,6 +41,7 @@ type result struct {
 }
 
 // compare lets the contenders take turns, and prints each one's medians, ranges and ratios to the first.
+// A ratio is the median of those within a round, which keeps the machine's drift out.
 func compare(t *testing.T, times int, units []string, contenders ...contender) []result {
 	if !*full {
 		times = 1
@@ -65,15 +66,16 @@ func compare(t *testing.T, times int, units []string, contenders ...contender) [
 		r := result{name: c.name}
 		fmt.Fprintf(&report, "  %-28s", c.name)
 		for u, unit := range units[:len(runs[i][0])] {
-			var values []float64
-			for _, run := range runs[i] {
-				values = append(values, run[u])
+			var values, ratios []float64
+			for round, run := range runs[i] {
+				if values = append(values, run[u]); i > 0 && round < len(runs[0]) {
+					ratios = append(ratios, runs[0][round][u]/run[u])
+				}
 			}
-			slices.Sort(values)
-			r.medians = append(r.medians, values[len(values)/2])
-			fmt.Fprintf(&report, " %9s %s (%s–%s)", figure(r.medians[u]), unit, figure(values[0]), figure(values[len(values)-1]))
-			if len(results) > 0 {
-				fmt.Fprintf(&report, " [%s is %.2f×]", results[0].name, results[0].medians[u]/r.medians[u])
+			r.medians = append(r.medians, median(values))
+			fmt.Fprintf(&report, " %9s %s (%s–%s)", figure(r.medians[u]), unit, figure(slices.Min(values)), figure(slices.Max(values)))
+			if len(ratios) > 0 {
+				fmt.Fprintf(&report, " [%s is %.2f×]", contenders[0].name, median(ratios))
 			}
 		}
 		report.WriteString("\n")
@@ -84,6 +86,8 @@ func compare(t *testing.T, times int, units []string, contenders ...contender) [
 	}
 	return results
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // figure keeps three significant digits.
 func figure(value float64) string {

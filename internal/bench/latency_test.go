@@ -22,10 +22,10 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-// latency saves events at a steady pace, and takes the time from just before each Save to its publish.
+// latency saves events at a steady pace. It times each from just before its Save to its publish, and the Save alone.
 func latency(t *testing.T, events int, gap time.Duration, forward func(*counter) func(context.Context) error, save func(orderChanged) error) []float64 {
 	publisher, began, took := newCounter(workload{events: events}, nil), make([]atomic.Int64, events), make([]time.Duration, events)
-	start := time.Now()
+	start, saving := time.Now(), make([]float64, events)
 	publisher.observe = func(n int) { took[n] = time.Since(start) - time.Duration(began[n].Load()) }
 	stop := testenv.Background(t, forward(publisher))
 	time.Sleep(scaled(300 * time.Millisecond))
@@ -33,11 +33,12 @@ func latency(t *testing.T, events int, gap time.Duration, forward func(*counter)
 		time.Sleep(gap - time.Since(start)%gap)
 		began[n].Store(int64(time.Since(start)))
 		require.NoError(t, save(orderChanged{Note: fmt.Sprintf("%0*d", numberWidth, n) + changed.Note}))
+		saving[n] = milliseconds(time.Since(start) - time.Duration(began[n].Load()))
 	}
 	<-publisher.done
 	stop()
 	slices.Sort(took)
-	return []float64{milliseconds(took[events/2]), milliseconds(took[events*99/100])}
+	return []float64{milliseconds(took[events/2]), milliseconds(took[events*99/100]), median(saving)}
 }
 
 func TestLatency(t *testing.T) {
@@ -61,7 +62,7 @@ func TestLatency(t *testing.T) {
 					})
 			}}
 		}
-		units := []string{"ms p50", "ms p99"}
+		units := []string{"ms p50", "ms p99", "ms p50 for the Save"}
 		compare(t, *rounds, units, ours("gormbox", true, 300, gap), ours("gormbox, no wake-up", false, 300, gap),
 			contender{"Watermill, 10 ms poll", func(t *testing.T) []float64 {
 				d := testenv.NewDatabase(t, kind)
@@ -73,7 +74,7 @@ func TestLatency(t *testing.T) {
 					})
 			}})
 		t.Run("after a quiet spell", func(t *testing.T) {
-			compare(t, 1, []string{"ms p50", "ms at most"}, ours("gormbox, no wake-up", false, 8, scaled(1537*time.Millisecond)))
+			compare(t, 1, []string{"ms p50", "ms at most", units[2]}, ours("gormbox, no wake-up", false, 8, scaled(1537*time.Millisecond)))
 		})
 	})
 }

@@ -15,7 +15,10 @@ import (
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/components/forwarder"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
@@ -175,17 +178,23 @@ func claimAndPublish(db *sql.DB, kind testenv.Kind, publisher message.Publisher,
 	return errors.Join(err, tx.Commit())
 }
 
-// brokerAlone publishes from memory, 512 messages at a time and in no order.
-func brokerAlone(w workload) contender {
-	return contender{"the broker alone", func(t *testing.T) []float64 {
-		w := w.withDefaults()
-		publisher, messages := publisherFor(t, w), make(chan *message.Message, w.events)
-		for batch := range w.batches() {
-			for _, m := range batch {
-				messages <- watermilladapter.NewMessage(&m)
-			}
+// prepared returns all messages of a workload, ready to publish.
+func prepared(w workload) <-chan *message.Message {
+	messages := make(chan *message.Message, w.events)
+	for batch := range w.batches() {
+		for _, m := range batch {
+			messages <- watermilladapter.NewMessage(&m)
 		}
-		close(messages)
+	}
+	close(messages)
+	return messages
+}
+
+// publisherAlone feeds our publisher from memory, 512 messages at a time and in no order.
+func publisherAlone(w workload) contender {
+	return contender{"the publisher alone", func(t *testing.T) []float64 {
+		w := w.withDefaults()
+		publisher, messages := publisherFor(t, w), prepared(w)
 		return []float64{publisher.rate(t, 0, func(context.Context) error {
 			var callers sync.WaitGroup
 			for range 512 {
@@ -199,6 +208,46 @@ func brokerAlone(w workload) contender {
 			}
 			callers.Wait()
 			return nil
+		})}
+	}}
+}
+
+// rabbitMQAlone is the client library by itself: one goroutine that keeps 2,000 messages unconfirmed.
+func rabbitMQAlone(w workload) contender {
+	return contender{"the client library alone", func(t *testing.T) []float64 {
+		w := w.withDefaults()
+		confirmed, messages := publisherFor(t, w), prepared(w)
+		confirmed.next = nil
+		connection, err := amqp091.Dial(testenv.URL(t, w.broker))
+		require.NoError(t, err)
+		defer connection.Close()
+		channel, err := connection.Channel()
+		require.NoError(t, err)
+		require.NoError(t, channel.Confirm(false))
+		type sent struct {
+			*message.Message
+			*amqp091.DeferredConfirmation
+		}
+		return []float64{confirmed.rate(t, 0, func(context.Context) error {
+			var group errgroup.Group
+			window := make(chan sent, 2000)
+			group.Go(func() error {
+				defer close(window)
+				for msg := range messages {
+					publishing, _ := amqp.DefaultMarshaler{}.Marshal(msg) // It never fails.
+					confirm, err := channel.PublishWithDeferredConfirm("", w.topic, true, false, publishing)
+					if err != nil {
+						return err
+					}
+					window <- sent{msg, confirm}
+				}
+				return nil
+			})
+			for s := range window {
+				assert.True(t, s.Wait())
+				assert.NoError(t, confirmed.Publish(w.topic, s.Message))
+			}
+			return group.Wait()
 		})}
 	}}
 }

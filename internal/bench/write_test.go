@@ -113,7 +113,7 @@ func writes(name string, writers int, write func() error) contender {
 		start := time.Now()
 		for range writers {
 			group.Go(func() (err error) {
-				for again := true; again; again = err == nil && time.Since(start) < scaled(150*time.Millisecond) {
+				for again := true; again; again = err == nil && time.Since(start) < scaled(60*time.Millisecond) {
 					err = write()
 					done.Add(1)
 				}
@@ -128,7 +128,7 @@ func writes(name string, writers int, write func() error) contender {
 func TestWrite(t *testing.T) {
 	each(t, mainTwo, func(t *testing.T, kind testenv.Kind) {
 		d := testenv.NewDatabase(t, kind)
-		s, peer, turns, unit := newShop(t, d), newWatermill(t, d, true), 7**rounds, []string{"writes/s"}
+		s, peer, turns, unit := newShop(t, d), newWatermill(t, d, true), 17**rounds, []string{"writes/s"}
 		pool, err := s.without.DB()
 		require.NoError(t, err)
 		values := map[bool]string{true: "($1, $2, $3, $4, $5, $6)", false: "(?, ?, ?, ?, ?, ?)"}[kind == testenv.Postgres]
