@@ -103,7 +103,7 @@ func (s session) load(f fence, refs []outbox.Ref, records []*outbox.Record) erro
 	if refs[0].Parked {
 		template, columns = loadParked, append(columns, &attempts, &strikes)
 	}
-	seqs, args := seqsOf(refs), []any{f.ids, f.tokens}
+	seqs, args := seqsOf(refs), []any{f.mask, f.tokens}
 	indexOf := func(seq int64) int { return int(seq - seqs[0]) }
 	if isRange(seqs) {
 		template, args = template+" AND seq BETWEEN ? AND ?", append(args, seqs[0], seqs[len(seqs)-1])

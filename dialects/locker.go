@@ -91,7 +91,7 @@ type fence struct {
 const (
 	pendingInMask = "(CAST(? AS {bigint}) >> {partition {hash}}) & 1 <> 0"
 	inMask        = "(CAST(? AS {bigint}) >> {partition key_hash}) & 1 <> 0"
-	fenceHeld     = "(SELECT SUM(token) FROM {partitions} WHERE id ?) = CAST(? AS {bigint})"
+	fenceHeld     = "(SELECT SUM(token) FROM {partitions} WHERE (CAST(? AS {bigint}) >> id) & 1 <> 0) = CAST(? AS {bigint})"
 )
 
 func fenceOf(leases []outbox.Lease) (f fence) {

@@ -2,6 +2,7 @@ package dialects
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,10 +26,18 @@ const (
 			AND p.aggregate_type = {bytes e.aggregate_type} AND p.place = ` + first + ` LIMIT 1) IS NOT NULL)`
 )
 
-// refs runs a query for the position, hash and size of pending events.
-func (s session) refs(template string, args ...any) (refs []outbox.Ref, err error) {
-	var ref outbox.Ref
-	err = s.each([]any{&ref.Seq, &ref.Hash, &ref.Size}, func() { refs = append(refs, s.placed(ref)) }, template, args...)
+// longList is the length from which a list of events is likely to reach its limit.
+const longList = 4096
+
+// refs runs a query for the position, hash and size of up to limit pending events.
+func (s session) refs(limit int, template string, args ...any) (refs []outbox.Ref, err error) {
+	var seq, hash, size int64 // Other types would be converted through text.
+	err = s.each([]any{&seq, &hash, &size}, func() {
+		if len(refs) == longList { // By itself, append would copy it five times over.
+			refs = slices.Grow(refs, max(0, limit-longList))
+		}
+		refs = append(refs, s.placed(outbox.Ref{Seq: seq, Hash: hash, Size: int(size)}))
+	}, template, args...)
 	return refs, err
 }
 
@@ -55,7 +64,7 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, 
 		args = append(args, s.sql.Expand("{events}"), mark.epoch, mark.start)
 	}
 	err = s.read(ctx, 0, func(on session) error {
-		refs, err = on.refs(template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)...)
+		refs, err = on.refs(scan.Limit, template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)...)
 		return err
 	})
 	s.floor.raise(mark, scan, refs, err)
@@ -67,7 +76,7 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, 
 
 // Sample implements [outbox.Store]. It takes the newest key of each topic, and keys at random.
 func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
-	return s.pool(ctx).refs(`
+	return s.pool(ctx).refs(limit, `
 		WITH firsts AS (
 			SELECT MIN(seq) AS seq FROM {events} e WHERE `+pendingInMask+`
 			GROUP BY {hash}, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),

@@ -12,13 +12,14 @@ type buffer struct {
 	batch, capacity int
 	total           int
 	byHash          map[int64]int
+	picked          map[int64]int // by hash, during a pick
 	// What the last pick lacked: room in all, or room for these keys.
 	full    bool
 	crowded map[int64]bool
 }
 
 func newBuffer(batch int) buffer {
-	return buffer{batch: batch, capacity: batchesInBuffer * batch, byHash: map[int64]int{}, crowded: map[int64]bool{}}
+	return buffer{batch: batch, capacity: batchesInBuffer * batch, byHash: map[int64]int{}, picked: map[int64]int{}, crowded: map[int64]bool{}}
 }
 
 func (r Ref) weight() int { return 1 + r.Size/weightUnit }
@@ -70,20 +71,21 @@ func (b *buffer) pick(listing []Ref) (batch, rest []Ref) {
 	if b.full {
 		share, refillAt = 1, 0
 	}
-	picked := make(map[int64]int, min(len(listing), b.batch))
+	clear(b.picked)
+	batch = make([]Ref, 0, min(len(listing), b.batch))
 	weight, skipped, seen := 0, 0, 0
 	for _, ref := range listing {
 		if weight >= b.batch {
 			break
 		}
 		seen++
-		if held := b.byHash[ref.Hash]; held > refillAt || held+picked[ref.Hash] >= share {
+		if held := b.byHash[ref.Hash]; held > refillAt || held+b.picked[ref.Hash] >= share {
 			b.crowded[ref.Hash] = true
 			listing[skipped] = ref
 			skipped++
 			continue
 		}
-		picked[ref.Hash] += ref.weight()
+		b.picked[ref.Hash] += ref.weight()
 		weight += ref.weight()
 		batch = append(batch, ref)
 	}

@@ -47,7 +47,7 @@ func (s *scheduler) finish(w *worker, err error) {
 	l.records[0], l.records = nil, l.records[1:]
 	s.decide(l.partition, record, verdict, nil)
 	if len(l.records) > 0 {
-		s.ready = append(s.ready, l)
+		s.makeReady(l)
 	} else {
 		delete(l.partition.lanes, l.key)
 	}

@@ -32,7 +32,7 @@ type sample struct {
 
 // probe tries a few different keys while every publish fails, and leaves the backlog alone.
 func (r *reader) probe(ctx context.Context) (time.Duration, error) {
-	r.listing, r.scanWanted = nil, true
+	r.startOver()
 	if err := r.loadSample(ctx); err != nil {
 		return 0, err
 	}

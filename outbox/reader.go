@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	// batchesPerScan spreads the cost of starting every scan at the head.
-	batchesPerScan = 16
+	// A scan lists so many batches. The first is short, so that events flow soon. In a backlog
+	// the next ones are long, which spreads the cost of starting every scan at the head.
+	shortScan, longScan = 4, 64
 	// shortestPoll is the pause between polls while events flow.
-	shortestPoll = 10 * time.Millisecond
+	shortestPoll = 5 * time.Millisecond
 	// scanGap lets a stream of commits share a scan.
 	scanGap = time.Millisecond
 	// retryGap paces retries while all of them fail.
@@ -29,6 +30,7 @@ type reader struct {
 	view
 	// listing holds events that a scan found and that are not loaded yet: of each key, the next in order.
 	listing     []Ref
+	scanLength  int  // in batches
 	truncated   bool // the last scan did not list all there is
 	scanWanted  bool
 	lastFound   time.Time
@@ -55,7 +57,7 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 	}
 	previous := r.generation
 	if r.view = r.scheduler.view(); r.generation != previous {
-		r.listing, r.scanWanted = nil, true
+		r.startOver()
 	}
 	switch {
 	case r.paused:
@@ -71,6 +73,9 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 	untilPoll, err := r.readPending(ctx)
 	return min(untilDue, untilPoll), err
 }
+
+// startOver gives up a listing that has a gap, or may have one.
+func (r *reader) startOver() { r.listing, r.scanLength, r.scanWanted = nil, shortScan, true }
 
 func (r *reader) wait(ctx context.Context, limit time.Duration) {
 	if limit <= 0 {
@@ -118,22 +123,26 @@ func (r *reader) scan(ctx context.Context) error {
 	for _, ref := range r.listing {
 		crowded[ref.Hash] = struct{}{}
 	}
-	limit := r.known + max(batchesPerScan*r.config.BatchSize-len(r.listing), r.config.BatchSize)
+	limit := r.known + max(r.scanLength*r.config.BatchSize-len(r.listing), r.config.BatchSize)
 	start := time.Now()
 	var refs []Ref
-	if len(crowded) <= maxCrowded && len(r.listing) < 4*batchesPerScan*r.config.BatchSize {
+	if len(crowded) <= maxCrowded && len(r.listing) < 2*longScan*r.config.BatchSize {
 		var err error
 		if refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(crowded)), Limit: limit}); err != nil {
 			return err
 		}
 	}
+	if len(refs) == limit {
+		r.scanLength = longScan
+	}
 	r.truncated = len(refs) == limit || len(crowded) > 0
 	refs = r.scheduler.unknown(refs)
-	r.listing = append(r.listing, refs...)
+	found := len(refs)
+	r.listing = slices.Insert(refs, 0, r.listing...)
 
 	now := time.Now()
 	r.scanWanted, r.scanNotTill = false, start.Add(scanGap)
-	if len(refs) == 0 {
+	if found == 0 {
 		r.scanNotTill = start.Add(max(scanGap, min(now.Sub(start)*(1+restFactor), longestProbeGap)))
 	}
 	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
@@ -176,7 +185,7 @@ func (r *reader) loadDue(ctx context.Context, limit int, withFollowers bool) err
 func (r *reader) load(ctx context.Context, batch []Ref) (found int, err error) {
 	records, err := r.store.Load(ctx, r.leases, batch)
 	if err != nil {
-		r.listing, r.scanWanted = nil, true // Going on without this batch would skip events.
+		r.startOver() // Going on without this batch would skip events.
 		return 0, err
 	}
 	r.scheduler.admit(r.generation, records)

@@ -68,7 +68,7 @@ const (
 	minStoreBackoff = 20 * time.Millisecond
 	maxStoreBackoff = 2 * time.Second
 	// deleteLinger gathers deliveries, so that a trickle of events does not cost one commit each.
-	deleteLinger = 20 * time.Millisecond
+	deleteLinger = 50 * time.Millisecond
 )
 
 func (r *run) awaitStore(ctx context.Context) (incompatible error) {

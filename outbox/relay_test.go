@@ -139,6 +139,47 @@ func TestHandOver(t *testing.T) {
 	}
 }
 
+// busyRelay starts a relay with minutes of work in memory.
+func busyRelay(t *testing.T, store *storetest.Fake) *testenv.Sink {
+	messages, _ := testenv.Grid(200, 10)
+	require.NoError(t, store.Put(t.Context(), messages...))
+	sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
+		time.Sleep(100 * time.Millisecond)
+		return nil
+	}}
+	testenv.Relay(t, store, sink, outbox.RelayConfig{Concurrency: 1})
+	time.Sleep(time.Second)
+	return sink
+}
+
+func TestBusyRelaySharesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, newcomer := storetest.NewFake(), &testenv.Sink{}
+		busy := busyRelay(t, store)
+		testenv.Relay(t, store, newcomer, outbox.RelayConfig{})
+		time.Sleep(2 * time.Second)
+		require.Greater(t, len(newcomer.Messages()), 800)
+		time.Sleep(time.Hour)
+		require.Equal(t, 2000, len(busy.Messages())+len(newcomer.Messages()))
+	})
+}
+
+func TestLostPartitionsFallSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.NewFake()
+		busy := busyRelay(t, store)
+		survey, err := store.Survey(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, store.Heartbeat(t.Context(), survey.Forwarders[0], 0))
+		require.NoError(t, store.Heartbeat(t.Context(), "successor", time.Hour))
+		require.NoError(t, store.Claim(t.Context(), "successor", len(survey.Partitions)))
+		time.Sleep(time.Second)
+		before := len(busy.Messages())
+		time.Sleep(time.Minute)
+		require.Equal(t, before, len(busy.Messages()))
+	})
+}
+
 func TestStopKeepsItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.NewFake()

@@ -100,7 +100,7 @@ func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 			p.lost = true
 			s.known -= len(p.known)
 			delete(s.partitions, id)
-			s.generation++
+			s.withdraw()
 			lost++
 		}
 	}
@@ -137,7 +137,7 @@ func (s *scheduler) shedTo(share int) (drained []Lease) {
 				continue
 			}
 			p.draining = true
-			s.generation++
+			s.withdraw()
 		}
 		if len(p.known) == 0 {
 			drained = append(drained, p.Lease)
@@ -203,7 +203,26 @@ func (s *scheduler) route(p *partition, record *Record) {
 		if key != (Key{}) {
 			p.lanes[key] = l
 		}
+		s.makeReady(l)
+	}
+}
+
+// makeReady queues a lane for the workers, unless its partition is lost or on its way out.
+func (s *scheduler) makeReady(l *lane) {
+	if l.partition.lost || l.partition.draining {
+		s.close(l, dropped)
+	} else {
 		s.ready = append(s.ready, l)
+	}
+}
+
+// withdraw stops the publishes of a partition that has become lost or draining. Those in flight go on.
+func (s *scheduler) withdraw() {
+	s.generation++
+	ready := s.ready
+	s.ready = nil
+	for _, l := range ready {
+		s.makeReady(l)
 	}
 }
 
@@ -227,8 +246,9 @@ func (s *scheduler) putBehind(p *partition, record *Record) {
 // decide queues a record's outcome. The record stays known until that is settled.
 func (s *scheduler) decide(p *partition, record *Record, verdict Verdict, failure *Failure) {
 	s.free(record)
-	entry := queuedOutcome{Outcome{Ref: record.Ref, Verdict: verdict, Key: record.orderKey(), Failure: failure}, p}
+	entry := queuedOutcome{Outcome{Ref: record.Ref, Verdict: verdict, Failure: failure}, p}
 	if record.Parked || verdict != Delete && verdict != Retain {
+		entry.Key = record.orderKey()
 		s.parkings.entries = append(s.parkings.entries, entry)
 		s.attention.raise()
 		return

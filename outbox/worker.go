@@ -74,17 +74,11 @@ func (s *scheduler) retire(w *worker) {
 	}
 }
 
-// assign gives w the next lane that may publish.
+// assign gives w the next ready lane, while the lease lasts.
 func (s *scheduler) assign(w *worker) bool {
 	w.lane, w.started = nil, time.Now()
-	for w.lane == nil && len(s.ready) > 0 && !s.stopping && w.started.Before(s.validUntil) {
-		l := s.ready[0]
-		s.ready[0], s.ready = nil, s.ready[1:]
-		if l.partition.lost || l.partition.draining {
-			s.close(l, dropped)
-		} else {
-			w.lane = l
-		}
+	if len(s.ready) > 0 && !s.stopping && w.started.Before(s.validUntil) {
+		w.lane, s.ready[0], s.ready = s.ready[0], nil, s.ready[1:]
 	}
 	return w.lane != nil
 }

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,12 +21,11 @@ func awaitOwners(t *testing.T, store outbox.Store, n int) {
 	testenv.Eventually(t, "the partitions are shared evenly", func() bool {
 		survey, err := store.Survey(t.Context())
 		require.NoError(t, err)
-		owned := map[string]int{}
-		for _, partition := range survey.Partitions {
-			owned[partition.Owner]++
+		var shares []int
+		for _, forwarder := range survey.Forwarders {
+			shares = append(shares, survey.Owned(forwarder))
 		}
-		shares := slices.Sorted(maps.Values(owned))
-		return owned[""] == 0 && len(survey.Forwarders) == n && len(owned) == min(n, len(survey.Partitions)) && shares[len(shares)-1]-shares[0] <= 1
+		return survey.Owned("") == 0 && len(shares) == n && slices.Max(shares)-slices.Min(shares) <= 1
 	})
 }
 

@@ -90,9 +90,9 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 		}
 		switch set, isSet := arg.(Set); {
 		case isSet && r.dialect.Numbered:
-			text = append(text, "= ANY("...)
+			text = append(text, "= ANY((SELECT "...)
 			bind(string(append(set.appendTo([]byte{'{'}), '}')))
-			text = append(text, "::bigint[])"...)
+			text = append(text, "::bigint[])::bigint[])"...)
 		case isSet:
 			text = append(set.appendTo(append(text, "IN ("...)), ')')
 		case inline:
