@@ -20,12 +20,20 @@ import (
 var Brokers = []Kind{RabbitMQ, Kafka, NATS, Redis}
 
 func (s *Server) rabbitMQ() recipe {
-	port := FreePort()
+	port, securePort := FreePort(), FreePort()
 	const onLoopback = "-kernel inet_dist_use_interface {127,0,0,1}"
 	return recipe{
-		url: "amqp://guest:guest@127.0.0.1:" + port + "/",
+		url:       "amqp://" + secureLogin + "127.0.0.1:" + port + "/",
+		secureURL: "amqps://" + secureLogin + "127.0.0.1:" + securePort + "/",
 		files: map[string]string{
-			"rabbitmq.conf":   "listeners.tcp.1 = 127.0.0.1:" + port + "\n",
+			"rabbitmq.conf": fmt.Sprintf(`listeners.tcp.1 = 127.0.0.1:%s
+listeners.ssl.1 = 127.0.0.1:%s
+ssl_options.certfile = %s/tls.pem
+ssl_options.keyfile = %[3]s/tls.pem
+default_user = app
+default_pass = %s
+`, port, securePort, s.dir, password),
+			"tls.pem":         identity(),
 			"enabled_plugins": "[].",
 		},
 		env: []string{
@@ -58,14 +66,22 @@ func (s *Server) java(class string, args ...string) []string {
 }
 
 func (s *Server) kafka() recipe {
-	address, controller := "127.0.0.1:"+FreePort(), "127.0.0.1:"+FreePort()
+	address, controller, secure := "127.0.0.1:"+FreePort(), "127.0.0.1:"+FreePort(), "127.0.0.1:"+FreePort()
 	return recipe{
-		url: "kafka://" + address,
-		files: map[string]string{"server.properties": fmt.Sprintf(`process.roles=broker,controller
+		url:       "kafka://" + address,
+		secureURL: "kafka://" + secureLogin + secure + "?tls=true",
+		files: map[string]string{"tls.pem": identity(), "server.properties": fmt.Sprintf(`process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://%s,CONTROLLER://%s
+listeners=PLAINTEXT://%s,CONTROLLER://%s,SASL_SSL://%s
+ssl.keystore.type=PEM
+ssl.keystore.location=tls.pem
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_app="%s";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 controller.quorum.voters=1@%[2]s
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
 log.dirs=data
 num.partitions=4
 offsets.topic.replication.factor=1
@@ -73,8 +89,9 @@ offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
 broker.session.timeout.ms=3000
 broker.heartbeat.interval.ms=500
-`, address, controller)},
-		init:  s.java("kafka.tools.StorageTool", "format", "--cluster-id", "Z29ybWJveC10ZXN0cy0wMQ", "--config", "server.properties"),
+`, address, controller, secure, password)},
+		init: s.java("kafka.tools.StorageTool", "format", "--cluster-id", "Z29ybWJveC10ZXN0cy0wMQ", "--config", "server.properties",
+			"--add-scram", "SCRAM-SHA-256=[name=app,password="+password+"]", "--add-scram", "SCRAM-SHA-512=[name=app,password="+password+"]"),
 		serve: s.java("kafka.Kafka", "server.properties"),
 		ping: func(context.Context, string) error {
 			client, err := sarama.NewClient([]string{address}, nil)
@@ -91,8 +108,14 @@ broker.heartbeat.interval.ms=500
 func (s *Server) nats() recipe {
 	port := FreePort()
 	return recipe{
-		url:   "nats://127.0.0.1:" + port,
-		serve: []string{"nats-server", "--addr", "127.0.0.1", "--port", port, "--jetstream", "--store_dir", "data"},
+		url:       "nats://127.0.0.1:" + port,
+		secureURL: "tls://" + secureLogin + "127.0.0.1:" + port,
+		files: map[string]string{"tls.pem": identity(), "nats.conf": fmt.Sprintf(`tls { cert_file: tls.pem, key_file: tls.pem }
+allow_non_tls: true
+authorization { users: [{user: app, password: %q}, {user: guest}] }
+no_auth_user: guest
+`, password)},
+		serve: []string{"nats-server", "--config", "nats.conf", "--addr", "127.0.0.1", "--port", port, "--jetstream", "--store_dir", "data"},
 		ping: func(_ context.Context, url string) error {
 			conn, err := nats.Connect(url)
 			if err == nil {
@@ -104,10 +127,22 @@ func (s *Server) nats() recipe {
 }
 
 func (s *Server) redis() recipe {
-	port := FreePort()
+	port, securePort := FreePort(), FreePort()
 	return recipe{
-		url:   "redis://127.0.0.1:" + port,
-		serve: []string{"bin/redis-server", "--bind", "127.0.0.1", "--port", port, "--appendonly", "yes", "--appendfsync", "always", "--save", ""},
+		url:       "redis://127.0.0.1:" + port,
+		secureURL: "rediss://" + secureLogin + "127.0.0.1:" + securePort,
+		files: map[string]string{"tls.pem": identity(), "redis.conf": fmt.Sprintf(`bind 127.0.0.1
+port %s
+tls-port %s
+tls-cert-file tls.pem
+tls-key-file tls.pem
+tls-auth-clients no
+user app on >%s ~* +@all
+appendonly yes
+appendfsync always
+save ""
+`, port, securePort, password)},
+		serve: []string{"bin/redis-server", "redis.conf"},
 		ping: func(ctx context.Context, url string) error {
 			client := redis.NewClient(&redis.Options{Addr: strings.TrimPrefix(url, "redis://"), MaxRetries: -1})
 			defer client.Close()

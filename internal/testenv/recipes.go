@@ -10,6 +10,7 @@ import (
 
 // recipe says how to run one kind of server. Programs are relative to the installation.
 type recipe struct {
+	secureURL    string
 	url          string
 	files        map[string]string
 	env          []string

@@ -43,6 +43,8 @@ func (k Kind) Variable() string { return "GORMBOX_TEST_" + strings.ToUpper(strin
 type Server struct {
 	// URL reaches the server with full rights.
 	URL string
+	// SecureURL reaches a broker over TLS, with a password.
+	SecureURL string
 
 	kind   Kind
 	prefix string // where the programs are
@@ -85,7 +87,7 @@ func (s *Server) setUp(ctx context.Context, upstream string) (err error) {
 	if s.recipe, err = s.plan(upstream); err != nil {
 		return err
 	}
-	s.URL = s.recipe.url
+	s.URL, s.SecureURL = s.recipe.url, s.recipe.secureURL
 	for name, content := range s.recipe.files {
 		if err := os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o644); err != nil {
 			return err

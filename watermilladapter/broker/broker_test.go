@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"maps"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -74,6 +76,36 @@ func TestBrokerIsKilledInMidStream(t *testing.T) {
 				return len(slices.Concat(slices.Collect(maps.Values(sink.Firsts()))...)) >= len(messages)
 			})
 			require.Equal(t, want, sink.Firsts())
+		}
+	})
+}
+
+func TestMain(m *testing.M) { os.Exit(testenv.TrustingServers(m.Run)) }
+
+func TestTLSAndPasswords(t *testing.T) {
+	eachBroker(t, func(t *testing.T, kind testenv.Kind) {
+		url := testenv.Private(t, kind).SecureURL
+		send := func(url string) (testenv.Outbox, string) {
+			o, topic := forwarded(t, url, outbox.RelayConfig{Retention: time.Hour}), testenv.Name("topic")
+			require.NoError(t, o.Put(t.Context(), testenv.To(topic, testenv.Event("1", "x"))...))
+			return o, topic
+		}
+		for _, login := range append([]string{""}, map[testenv.Kind][]string{testenv.Kafka: {"&sasl=scram-sha-256", "&sasl=SCRAM-SHA-512"}}[kind]...) {
+			o, topic := send(url + login)
+			testenv.AwaitCount(t, o, outbox.Delivered, 1)
+			require.Len(t, consume(t, url+login, topic).Await(t, 1), 1)
+		}
+		for wrong, cause := range map[string]string{
+			strings.Replace(url, "hunter", "hunted", 1):       "(?i)password|auth",
+			strings.Replace(url, "127.0.0.1", "localhost", 1): "certificate",
+		} {
+			o, _ := send(wrong)
+			var held outbox.Entry
+			testenv.Eventually(t, "the event is held for the "+cause, func() bool {
+				held, _ = o.Show(t.Context(), outbox.Filter{State: outbox.Held})
+				return regexp.MustCompile(cause).MatchString(held.LastError)
+			})
+			require.NotContains(t, held.LastError, "hunte")
 		}
 	})
 }

@@ -60,6 +60,7 @@ func DefaultSaramaConfig() *sarama.Config {
 	settings.ClientID = "gormbox"
 	settings.Net.DialTimeout = 5 * time.Second
 	settings.Metadata.Full = false
+	settings.Producer.Transaction.Retry.Max = 10 // These are logins too, so a wrong password shows only after them.
 	return settings
 }
 

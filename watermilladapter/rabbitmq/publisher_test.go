@@ -116,14 +116,16 @@ func TestMessagesThatAMQPCannotCarry(t *testing.T) {
 func TestTimeoutAndReconnect(t *testing.T) {
 	proxy, topic := testenv.NewProxy(t, testenv.URL(t, testenv.RabbitMQ)), testenv.Name("queue")
 	config := amqp.NewDurableQueueConfig(proxy.URL)
-	config.Connection.AmqpConfig = &amqp091.Config{SASL: []amqp091.Authentication{&amqp091.PlainAuth{Username: "guest", Password: "guest"}}}
+	uri, err := amqp091.ParseURI(proxy.URL)
+	require.NoError(t, err)
+	config.Connection.AmqpConfig = &amqp091.Config{SASL: []amqp091.Authentication{uri.PlainAuth()}}
 	publisher := open(t, config)
 	require.NoError(t, publisher.Publish(topic, msg()))
 
 	proxy.Stall.Store(true)
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	err := publisher.Publish(topic, message.NewMessageWithContext(ctx, "stalled", nil))
+	err = publisher.Publish(topic, message.NewMessageWithContext(ctx, "stalled", nil))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.True(t, outbox.IsUnavailable(err))
 

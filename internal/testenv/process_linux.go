@@ -1,5 +1,3 @@
-//go:build unix
-
 package testenv
 
 import (
@@ -11,8 +9,9 @@ import (
 const nobody = 65534
 
 // isolate gives cmd a process group of its own and, if asked, keeps it from running as root.
+// It ends with this process, as a test that times out cleans nothing up.
 func isolate(cmd *exec.Cmd, unprivileged bool) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	if unprivileged && os.Getuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
