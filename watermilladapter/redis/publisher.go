@@ -39,7 +39,7 @@ func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAda
 		return nil, errors.New("redis: the client would wait for ever; set its ReadTimeout or ContextTimeoutEnabled")
 	}
 	if logger == nil {
-		logger = watermill.NopLogger{}
+		logger = watermill.NewSlogLogger(nil) // What checkPersistence finds must be heard.
 	}
 	stock, err := redisstream.NewPublisher(config, logger)
 	if err != nil {
