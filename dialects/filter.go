@@ -57,11 +57,7 @@ func (s session) selectionOf(f outbox.Filter, precision int) (selection, error) 
 	match(!f.Until.IsZero(), timeColumn+" < {at ?}", f.Until.UnixMicro())
 	narrow := f.State != outbox.Pending && (f.ID != "" || f.Key.ID != "")
 	if f.State == outbox.Delivered && sel.matches != "" && !narrow {
-		inRange := "(SELECT seq" + sel.inState + sel.matches + " ORDER BY processed_at"
-		err := s.each([]any{&sel.after, &sel.upTo}, nil,
-			"SELECT (SELECT COALESCE(MIN(seq) - 1, 0) FROM "+inRange+" LIMIT ?) oldest), (SELECT COALESCE(MAX(seq), 0) FROM "+inRange+" DESC LIMIT ?) newest)",
-			slices.Repeat(append(sel.args, precision), 2)...)
-		if err != nil {
+		if err := s.boundByTime(&sel, precision); err != nil {
 			return sel, err
 		}
 	}
@@ -81,6 +77,16 @@ func (s session) selectionOf(f outbox.Filter, precision int) (selection, error) 
 	match(f.EventType != "", "event_type = {bytes ?}", f.EventType)
 	sel.indexed = narrow || sel.matches == ""
 	return sel, nil
+}
+
+// boundByTime finds the positions that a range of delivery times spans.
+func (s session) boundByTime(sel *selection, precision int) error {
+	inRange := "SELECT seq FROM (SELECT seq" + sel.inState + sel.matches + " ORDER BY processed_at"
+	ends, args := inRange+" LIMIT ?) oldest", append(slices.Clip(sel.args), precision)
+	if precision != exact {
+		ends, args = ends+" UNION ALL "+inRange+" DESC LIMIT ?) newest", slices.Repeat(args, 2)
+	}
+	return s.each([]any{&sel.after, &sel.upTo}, nil, "SELECT COALESCE(MIN(seq) - 1, 0), COALESCE(MAX(seq), 0) FROM ("+ends+") ends", args...)
 }
 
 // between returns the FROM and WHERE clauses for the matches in a range, with their parameters and more.

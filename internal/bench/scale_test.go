@@ -141,7 +141,7 @@ func TestFiveMillionRows(t *testing.T) {
 		board, err := dashboard.New(o, dashboard.Config{Authorize: dashboard.Unprotected})
 		require.NoError(t, err)
 		for _, action := range []string{
-			"status", "dead list", "dead list --state pending", "dead list --state delivered --aggregate-id 7", "dead show ID",
+			"status", "dead list", "dead list --state pending", "dead list --state delivered --aggregate-id 7", "dead list --state delivered --since 1d", "dead show ID",
 			"purge --dry-run", "replay --dry-run --since 1d", "migrate",
 			"?", "?view=forwarders", "?view=events", "?view=events&state=waiting", "?view=events&state=pending&key=7",
 			"?view=events&state=delivered&key=7", "?view=event&seq=SEQ",
