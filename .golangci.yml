@@ -29,6 +29,7 @@ linters:
             - go.opentelemetry.io/otel
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects
+            - github.com/gormbox/gormbox/internal/progress
             - github.com/gormbox/gormbox/internal/sqldialect
         gormplugin:
           files: ["**/gormplugin/**", "!$test"]

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/progress"
 	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -59,10 +60,10 @@ func TestAdmin(t *testing.T) {
 
 		_, err = o.Purge(ctx, outbox.Filter{State: outbox.Pending})
 		require.ErrorContains(t, err, "cannot purge pending events")
-		var progress []int
-		purged, err := o.Purge(outbox.WithProgress(ctx, func(done int) { progress = append(progress, done) }), outbox.Filter{})
+		var reports []int
+		purged, err := o.Purge(progress.With(ctx, func(done int) { reports = append(reports, done) }), outbox.Filter{})
 		require.NoError(t, err)
 		require.Equal(t, 4980, purged)
-		require.Equal(t, []int{2000, 4000, 4980}, progress)
+		require.Equal(t, []int{2000, 4000, 4980}, reports)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormbox/gormbox/internal/progress"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -52,7 +53,7 @@ func (s *Store) bulk(ctx context.Context, action string, filter outbox.Filter, s
 		var changed int
 		if changed, sel.after, err = s.changeBatch(ctx, sel, template); err == nil {
 			done += changed
-			outbox.ReportProgress(ctx, done)
+			progress.Report(ctx, done)
 		}
 	}
 	if err != nil {

@@ -48,25 +48,3 @@ func (c *call) collect() error {
 	c.entities = slices.DeleteFunc(all, func(e *entity) bool { return e.recorder == nil })
 	return nil
 }
-
-// loadedChildren returns the descendants with events that a delete of parents may take along.
-// GORM deletes them through an empty model, so no callback sees them.
-func (c *call) loadedChildren(parents []*entity, seen map[reflect.Value]bool) (found []*entity) {
-	for _, parent := range parents {
-		if seen[parent.value] || parent.value.Type() != parent.schema.ModelType {
-			continue
-		}
-		seen[parent.value] = true
-		for _, relation := range slices.Concat(parent.schema.Relationships.HasOne, parent.schema.Relationships.HasMany) {
-			children := entitiesOf(relation.Field.ReflectValueOf(c.ctx(), parent.value), relation.FieldSchema)
-			for _, child := range children {
-				if !seen[child.value] && child.recorder != nil && child.primaryKey(c.ctx()) != nil && len(c.entries(child)) > 0 {
-					child.inCascade, child.outcome = true, passedOver
-					found = append(found, child)
-				}
-			}
-			found = append(found, c.loadedChildren(children, seen)...)
-		}
-	}
-	return found
-}

@@ -3,9 +3,7 @@ package gormplugin
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"gorm.io/gorm"
@@ -41,12 +39,6 @@ type progress struct {
 type stagedEvent struct {
 	entry   *entry
 	message outbox.Message
-}
-
-type savepoint struct {
-	progress
-	name   string
-	staged int
 }
 
 // transaction is a ledger and the connection that it writes to.
@@ -127,13 +119,6 @@ func (t transaction) flush(ctx context.Context) error {
 	return err
 }
 
-func (l *ledger) lastSavepoint() savepoint {
-	if len(l.savepoints) == 0 {
-		return savepoint{}
-	}
-	return l.savepoints[len(l.savepoints)-1]
-}
-
 // doom keeps the transaction from committing, unless it first rolls back to an earlier savepoint.
 func (t transaction) doom(cause error) {
 	t.mu.Lock()
@@ -159,48 +144,5 @@ func (l *ledger) end(committed bool) {
 	l.savepoints = nil
 }
 
-func (l *ledger) rollBackTo(point savepoint) {
-	for _, event := range l.staged[point.staged:] {
-		if a := attemptOf(event.entry); a.ledger == l {
-			a.ledger = nil
-			event.entry.State, event.entry.Attempt = journal.Pending, a
-		}
-	}
-	l.staged, l.progress = l.staged[:point.staged], point.progress
-}
-
 // abandoned reports that database/sql has rolled the transaction back because its context ended.
 func (l *ledger) abandoned() bool { return l.ctx != nil && l.ctx.Err() != nil }
-
-var savepointStatement = regexp.MustCompile(
-	"(?i)^\\s*(SAVEPOINT|RELEASE|ROLLBACK)\\s+(?:(?:WORK|TRANSACTION)\\s+)?(?:TO\\s+)?(?:SAVEPOINT\\s+)?[\"`']?([^\\s\"`';]+)")
-
-// observe follows the savepoints among the statements that succeeded.
-func (l *ledger) observe(statement string) {
-	match := savepointStatement.FindStringSubmatch(statement)
-	if match == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	verb, name := strings.ToUpper(match[1]), match[2]
-	if verb == "SAVEPOINT" {
-		l.savepoints = append(l.savepoints, savepoint{l.progress, name, len(l.staged)})
-		return
-	}
-	at := len(l.savepoints) - 1
-	for at >= 0 && !strings.EqualFold(l.savepoints[at].name, name) {
-		at--
-	}
-	switch {
-	case verb == "ROLLBACK" && at >= 0:
-		l.rollBackTo(l.savepoints[at])
-		l.savepoints = l.savepoints[:at+1]
-	case verb == "ROLLBACK":
-		// The savepoint was set past GORM. If these events stand after all, the worst is a duplicate.
-		l.rollBackTo(savepoint{progress: progress{doomed: l.doomed}})
-		l.savepoints = nil
-	case at >= 0:
-		l.savepoints = l.savepoints[:at]
-	}
-}

@@ -94,17 +94,3 @@ type Entry struct {
 	Attempts                     int
 	LastError                    string
 }
-
-type progressKey struct{}
-
-// WithProgress returns a context that has bulk actions report their total so far after each batch.
-func WithProgress(ctx context.Context, report func(done int)) context.Context {
-	return context.WithValue(ctx, progressKey{}, report)
-}
-
-// ReportProgress is how an [Admin] calls the function given to [WithProgress].
-func ReportProgress(ctx context.Context, done int) {
-	if report, ok := ctx.Value(progressKey{}).(func(int)); ok {
-		report(done)
-	}
-}

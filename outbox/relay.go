@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"time"
 )
@@ -62,14 +61,8 @@ type run struct {
 	loops     sync.WaitGroup
 }
 
-const (
-	// storeTimeout bounds one call to the store, so that a dead connection cannot stop a loop.
-	storeTimeout    = 30 * time.Second
-	minStoreBackoff = 20 * time.Millisecond
-	maxStoreBackoff = 2 * time.Second
-	// deleteLinger gathers deliveries, so that a trickle of events does not cost one commit each.
-	deleteLinger = 50 * time.Millisecond
-)
+// deleteLinger gathers deliveries, so that a trickle of events does not cost one commit each.
+const deleteLinger = 50 * time.Millisecond
 
 func (r *run) awaitStore(ctx context.Context) (incompatible error) {
 	r.loop(ctx, "check the schema", nil, func(ctx context.Context) (time.Duration, error) {
@@ -171,71 +164,3 @@ func (r *run) expire(ctx context.Context) (time.Duration, error) {
 	}
 	return min(max(r.config.Retention/10, time.Second), time.Minute), err
 }
-
-// finished is the pause that ends a loop.
-const finished time.Duration = -1
-
-// loop repeats step until ctx ends. After a success it waits for the pause that step asks for,
-// which wait may cut short. After a failure it logs and backs off.
-func (r *run) loop(
-	ctx context.Context, job string,
-	wait func(context.Context, time.Duration), step func(context.Context) (time.Duration, error),
-) {
-	if wait == nil {
-		wait = sleep
-	}
-	for failures := 0; ctx.Err() == nil; {
-		stepCtx, cancel := context.WithTimeout(ctx, storeTimeout)
-		pause, err := step(stepCtx)
-		cancel()
-		switch {
-		case ctx.Err() != nil, err == nil && pause == finished:
-			return
-		case err != nil:
-			failures++
-			r.log.Warn("outbox: cannot "+job+"; will retry", "error", err, "failures", failures)
-			sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
-		default:
-			failures = 0
-			wait(ctx, pause)
-		}
-	}
-}
-
-// backoff doubles from first to limit, and takes up to a quarter off. How much
-// depends on salt, so that those who fail together do not retry together.
-func backoff(first, limit time.Duration, failures int, salt int64) time.Duration {
-	jitter := rand.NewPCG(uint64(salt), uint64(failures)).Uint64() % 5
-	pause := first
-	for ; failures > 1 && pause < limit; failures-- {
-		pause *= 2
-	}
-	// Few distinct values let the store update many failures in one statement.
-	pause = min(pause, limit)
-	return pause - pause/16*time.Duration(jitter)
-}
-
-// signal wakes one loop. Raising it twice is the same as once.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func (s signal) wait(ctx context.Context, limit time.Duration) {
-	if limit <= 0 {
-		return
-	}
-	select {
-	case <-ctx.Done():
-	case <-s:
-	case <-time.After(limit):
-	}
-}
-
-func sleep(ctx context.Context, pause time.Duration) { signal(nil).wait(ctx, pause) }

@@ -3,8 +3,6 @@ package outbox
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 )
@@ -41,15 +39,6 @@ type scheduler struct {
 	pool       pool
 }
 
-// partition is one lease and the events that were read under it.
-type partition struct {
-	Lease
-	lanes    map[Key]*lane
-	known    map[int64]bool // true for a parked event
-	draining bool           // it starts no publish, and is released once nothing is known
-	lost     bool
-}
-
 // lane is the queue of one key, or one event that has no order. Only its first event is ever in flight.
 type lane struct {
 	partition *partition
@@ -66,18 +55,6 @@ const (
 	dropped           // its events were left in the store, to be read again
 )
 
-// outcomeQueue has one consumer, which takes all that is queued and later confirms it.
-type outcomeQueue struct {
-	entries []queuedOutcome
-	taken   int
-	lanes   int // of scheduler.closed, the lanes whose outcomes were taken
-}
-
-type queuedOutcome struct {
-	Outcome
-	partition *partition
-}
-
 func newScheduler(ctx context.Context, publisher Publisher, config RelayConfig, log *slog.Logger) *scheduler {
 	return &scheduler{
 		ctx: ctx, publisher: publisher, config: config, log: log,
@@ -88,83 +65,6 @@ func newScheduler(ctx context.Context, publisher Publisher, config RelayConfig, 
 		health:     health{failing: map[int64]struct{}{}},
 		pool:       pool{workers: map[*worker]struct{}{}, hung: map[int64]int{}},
 	}
-}
-
-// own replaces the set of leases with the store's.
-func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	before, lost := s.generation, 0
-	for id, p := range s.partitions {
-		if !slices.Contains(leases, p.Lease) {
-			p.lost = true
-			s.known -= len(p.known)
-			delete(s.partitions, id)
-			s.withdraw()
-			lost++
-		}
-	}
-	if lost > 0 {
-		s.log.Warn("outbox: the lease ran out; events in flight may be delivered again", "partitions", lost)
-	}
-	for _, lease := range leases {
-		if s.partitions[lease.Partition] == nil {
-			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[int64]bool{}}
-			s.generation++
-		}
-	}
-	s.validUntil = validUntil
-	if due || s.generation != before {
-		s.lookAtParked(time.Now())
-	}
-	s.spawn()
-}
-
-func (s *scheduler) owns(id int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.partitions[id] != nil
-}
-
-// shedTo drains the partitions beyond share, and gives up those that are drained.
-func (s *scheduler) shedTo(share int) (drained []Lease) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(s.partitions)) {
-		p := s.partitions[id]
-		if !p.draining {
-			if share--; share >= 0 {
-				continue
-			}
-			p.draining = true
-			s.withdraw()
-		}
-		if len(p.known) == 0 {
-			drained = append(drained, p.Lease)
-			delete(s.partitions, id)
-		}
-	}
-	return drained
-}
-
-// leases returns the partitions to read from.
-func (s *scheduler) leases() []Lease {
-	leases := make([]Lease, 0, len(s.partitions))
-	for _, p := range s.partitions {
-		if !p.draining {
-			leases = append(leases, p.Lease)
-		}
-	}
-	return leases
-}
-
-func (s *scheduler) isKnown(ref Ref) bool {
-	p := s.partitions[ref.Partition]
-	if p == nil {
-		return false
-	}
-	_, known := p.known[ref.Seq]
-	return known
 }
 
 // admit queues the records of a read, unless the generation has passed since it began.
@@ -216,16 +116,6 @@ func (s *scheduler) makeReady(l *lane) {
 	}
 }
 
-// withdraw stops the publishes of a partition that has become lost or draining. Those in flight go on.
-func (s *scheduler) withdraw() {
-	s.generation++
-	ready := s.ready
-	s.ready = nil
-	for _, l := range ready {
-		s.makeReady(l)
-	}
-}
-
 // orderKey is the key that orders the record: none if it is unordered.
 func (r *Record) orderKey() Key {
 	if r.Unordered {
@@ -240,25 +130,6 @@ func (s *scheduler) putBehind(p *partition, record *Record) {
 		s.drop(p, record)
 	} else {
 		s.decide(p, record, Wait, nil)
-	}
-}
-
-// decide queues a record's outcome. The record stays known until that is settled.
-func (s *scheduler) decide(p *partition, record *Record, verdict Verdict, failure *Failure) {
-	s.free(record)
-	entry := queuedOutcome{Outcome{Ref: record.Ref, Verdict: verdict, Failure: failure}, p}
-	if record.Parked || verdict != Delete && verdict != Retain {
-		entry.Key = record.orderKey()
-		s.parkings.entries = append(s.parkings.entries, entry)
-		s.attention.raise()
-		return
-	}
-	s.deliveries.entries = append(s.deliveries.entries, entry)
-	switch len(s.deliveries.entries) - s.deliveries.taken {
-	case 1:
-		s.confirmed.raise()
-	case s.config.BatchSize:
-		s.batchConfirmed.raise()
 	}
 }
 
@@ -299,59 +170,6 @@ func (s *scheduler) close(l *lane, state laneState) {
 	s.closed = append(s.closed, l)
 	s.attention.raise()
 }
-
-// unsettled takes a queue's outcomes, with the leases that they need.
-func (s *scheduler) unsettled(queue *outcomeQueue) (leases []Lease, outcomes []Outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	queue.taken = len(queue.entries)
-	if queue == &s.parkings {
-		queue.lanes = len(s.closed)
-	}
-	outcomes = make([]Outcome, 0, queue.taken)
-	seen := map[*partition]bool{}
-	for _, entry := range queue.entries {
-		if p := entry.partition; !p.lost {
-			outcomes = append(outcomes, entry.Outcome)
-			if !seen[p] {
-				seen[p] = true
-				leases = append(leases, p.Lease)
-			}
-		}
-	}
-	return leases, outcomes
-}
-
-// settled forgets what unsettled took.
-func (s *scheduler) settled(queue *outcomeQueue) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if queue == &s.deliveries && s.overdrawn() {
-		s.attention.raise()
-	}
-	now := time.Now()
-	for _, entry := range queue.entries[:queue.taken] {
-		s.forget(entry.partition, entry.Seq)
-		if entry.Verdict == Hold {
-			s.lookAtParked(now.Add(entry.Failure.RetryIn))
-		} else if queue == &s.parkings {
-			s.lookAtParked(now)
-		}
-	}
-	for _, l := range s.closed[:queue.lanes] {
-		delete(l.partition.lanes, l.key)
-		if l.state == dropped {
-			s.generation++ // The reader's listing now has a gap in this key.
-		}
-	}
-	queue.entries = slices.Delete(queue.entries, 0, queue.taken)
-	s.closed = slices.Delete(s.closed, 0, queue.lanes)
-	queue.taken, queue.lanes = 0, 0
-}
-
-// overdrawn reports whether so many outcomes are unsettled that reading must pause.
-// It bounds memory, and the duplicates after a crash.
-func (s *scheduler) overdrawn() bool { return len(s.deliveries.entries) > s.buffer.capacity }
 
 func (s *scheduler) lookAtParked(at time.Time) {
 	if s.dueAt.IsZero() || at.Before(s.dueAt) {

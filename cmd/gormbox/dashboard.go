@@ -4,11 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
-	"net/netip"
-	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -53,17 +48,4 @@ func (a *app) dashboard() *cobra.Command {
 		return serve(ctx, listener, onlyHosts(append(hosts, "localhost"), board))
 	})
 	return cmd
-}
-
-// onlyHosts keeps out a page whose own name has been pointed at this address.
-func onlyHosts(names []string, next http.Handler) http.Handler {
-	hostname := func(host string) string { return strings.ToLower((&url.URL{Host: strings.TrimSpace(host)}).Hostname()) }
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := hostname(r.Host)
-		if _, err := netip.ParseAddr(host); err != nil && !slices.ContainsFunc(names, func(name string) bool { return hostname(name) == host }) {
-			http.Error(w, "This host name is not allowed; add it with --allow-host.", http.StatusMisdirectedRequest)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
 }

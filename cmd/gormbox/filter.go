@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// addFilter adds the flags that choose events among states, of which the first is the default.
+func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter, error) {
+	filter, flags := outbox.Filter{State: states[0]}, cmd.Flags()
+	flags.Var((*name)(&filter.Key.Type), "aggregate-type", "only events of this aggregate type")
+	flags.Var((*name)(&filter.Key.ID), "aggregate-id", "only events of this aggregate ID")
+	flags.Var((*name)(&filter.EventType), "event-type", "only events with this name")
+	flags.Var((*instant)(&filter.Since), "since", "only events from this time on: 2027-01-31 14:00 (UTC), or 2h for that long ago")
+	flags.Var((*instant)(&filter.Until), "until", "only events before this time")
+	if len(states) > 1 {
+		flags.Var((*name)(&filter.State), "state", fmt.Sprint("one of ", states))
+		_ = cmd.RegisterFlagCompletionFunc("state", // It fails only for an unknown flag.
+			cobra.FixedCompletions(strings.Fields(strings.Trim(fmt.Sprint(states), "[]")), cobra.ShellCompDirectiveNoFileComp))
+	}
+	return func() (outbox.Filter, error) {
+		if filter.State = outbox.State(strings.ToLower(strings.TrimSpace(string(filter.State)))); !slices.Contains(states, filter.State) {
+			return filter, usageError("--state must be one of %v", states)
+		}
+		if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
+			return filter, usageError("--since must be before --until")
+		}
+		return filter, nil
+	}
+}
+
+// matches returns a filter for each ID, or the filter alone, and counts what they find. Every ID must be found.
+func matches(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (filters []outbox.Filter, total outbox.Count, err error) {
+	if len(ids) == 0 {
+		total, err = admin.Count(ctx, filter)
+		return []outbox.Filter{filter}, total, err
+	}
+	for _, filter.ID = range ids {
+		if filter.ID == "" {
+			return nil, total, usageError("an event ID is empty")
+		}
+		count, err := admin.Count(ctx, filter)
+		if err != nil {
+			return nil, total, err
+		}
+		if count.N == 0 {
+			return nil, total, fmt.Errorf("%w: %s is not among the %s events", outbox.ErrNotFound, filter.ID, filter.State)
+		}
+		filters, total.N = append(filters, filter), total.N+count.N
+	}
+	return filters, total, nil
+}
