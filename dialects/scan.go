@@ -46,7 +46,19 @@ func (s *Store) placed(ref outbox.Ref) outbox.Ref {
 }
 
 // Scan implements [outbox.Store].
-func (s *Store) Scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, err error) {
+func (s *Store) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+	// A poll is one plain query. With a large limit, the planner would sort a backlog that it does not expect.
+	if s.dialect.TunesReads && !s.busy() && scan.Limit > largeRead {
+		poll := scan
+		poll.Limit = largeRead
+		if refs, err := s.scan(ctx, poll); err != nil || len(refs) < largeRead {
+			return refs, err
+		}
+	}
+	return s.scan(ctx, scan)
+}
+
+func (s *Store) scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, err error) {
 	template, args := "SELECT seq, {hash}, {size} FROM {events} WHERE 1 = 1", []any{}
 	if len(scan.Leases) < s.dialect.Partitions {
 		template, args = template+" AND "+pendingInMask, append(args, fenceOf(scan.Leases).mask)

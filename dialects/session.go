@@ -158,9 +158,11 @@ const (
 	busyPeriod = time.Second
 )
 
+func (s *Store) busy() bool { return time.Now().UnixNano() < s.busyUntil.Load() }
+
 // read runs queries that expect about so many rows.
 func (s *Store) read(ctx context.Context, rows int, work func(session) error) error {
-	if s.dialect.TunesReads && (rows >= largeRead || time.Now().UnixNano() < s.busyUntil.Load()) {
+	if s.dialect.TunesReads && (rows >= largeRead || s.busy()) {
 		return s.transact(ctx, work)
 	}
 	return work(s.pool(ctx))
