@@ -53,29 +53,38 @@ func (s session) due(mask int64, scan outbox.DueScan) (refs []outbox.Ref, err er
 	if err != nil || len(keys) == 0 {
 		return heads, err
 	}
-	lines, err := s.followers(keys, max(shortestLine-1, (scan.Limit-len(heads))/len(keys)))
+	lines, err := s.lines(keys, max(shortestLine, 1+(scan.Limit-len(heads))/len(keys)))
 	for _, head := range heads {
 		refs = append(refs, head)
 		if i, ok := lineOf[head.Seq]; ok {
-			refs = append(refs, lines[i]...)
+			refs = append(refs, followers(lines[i])...)
 		}
 	}
 	return refs[:min(len(refs), scan.Limit)], err
 }
 
-// followers returns the first so many waiting events of each key, in order.
-func (s session) followers(keys []outbox.Key, each int) ([][]outbox.Ref, error) {
-	const line = `SELECT CAST(? AS {bigint}), seq, key_hash, size FROM (SELECT seq, key_hash, size FROM {parked} WHERE ` + ofKey +
-		` AND place = ` + behind + ` ORDER BY place, seq LIMIT ?) line`
-	lines, ref, i := make([][]outbox.Ref, len(keys)), outbox.Ref{Parked: true, Behind: true}, 0
+// followers returns those that wait in a line, unless they wait for two: an event that
+// arrives late with a low position can come first while another is about to fail.
+func followers(line []outbox.Ref) []outbox.Ref {
+	if len(line) < 2 || !line[1].Behind {
+		return nil
+	}
+	return line[1:]
+}
+
+// lines returns the start of each key's line: what holds the key, and then what waits.
+func (s session) lines(keys []outbox.Key, each int) ([][]outbox.Ref, error) {
+	const line = `SELECT CAST(? AS {bigint}), place = ` + behind + `, seq, key_hash, size FROM (
+		SELECT place, seq, key_hash, size FROM {parked} WHERE ` + ofKey + ` AND place < ` + apart + ` ORDER BY place, seq LIMIT ?) line`
+	lines, ref, i := make([][]outbox.Ref, len(keys)), outbox.Ref{Parked: true}, 0
 	for start := 0; start < len(keys); start += keysPerQuery {
 		var args []any
 		chunk := keys[start:min(start+keysPerQuery, len(keys))]
 		for n, key := range chunk {
 			args = append(args, start+n, key.ID, key.Type, each)
 		}
-		err := s.each([]any{&i, &ref.Seq, &ref.Hash, &ref.Size}, func() { lines[i] = append(lines[i], s.placed(ref)) },
-			line+strings.Repeat(" UNION ALL "+line, len(chunk)-1)+" ORDER BY 2", args...)
+		err := s.each([]any{&i, &ref.Behind, &ref.Seq, &ref.Hash, &ref.Size}, func() { lines[i] = append(lines[i], s.placed(ref)) },
+			line+strings.Repeat(" UNION ALL "+line, len(chunk)-1)+" ORDER BY 2, 3", args...)
 		if err != nil {
 			return lines, err
 		}

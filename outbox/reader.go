@@ -232,6 +232,7 @@ func (s *scheduler) beginDue() map[int64]bool {
 }
 
 // pickDue chooses a batch. Without room it takes only the first event of each key.
+// Those behind it are in memory already if it joined their line late.
 func (s *scheduler) pickDue(refs []Ref, limit int, next time.Duration) (batch []Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -244,7 +245,7 @@ func (s *scheduler) pickDue(refs []Ref, limit int, next time.Duration) (batch []
 			s.lookAtParked(time.Now())
 			break
 		}
-		if !ref.Behind || s.buffer.hasRoom() {
+		if !ref.Behind || s.buffer.hasRoom() && !s.isKnown(ref) {
 			batch = append(batch, ref)
 			weight += ref.weight()
 		}

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/cryptotest"
@@ -49,7 +50,7 @@ type world struct {
 	committed map[string]bool
 	arrived   map[string]int
 	attempts  map[string]int
-	next      map[outbox.Key]int // the number of each key's next first delivery
+	next      map[string]int // the number of each writer's next first delivery
 }
 
 const stormLength = 40 * time.Second
@@ -59,7 +60,7 @@ var errInjected = errors.New("injected fault")
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, seed: seed, store: storetest.NewFake(), gentle: seed%3 == 0, calmAt: time.Now().Add(stormLength),
-		committed: map[string]bool{}, arrived: map[string]int{}, attempts: map[string]int{}, next: map[outbox.Key]int{},
+		committed: map[string]bool{}, arrived: map[string]int{}, attempts: map[string]int{}, next: map[string]int{},
 	}
 	dice := w.dice("config")
 	w.config = outbox.RelayConfig{
@@ -90,7 +91,10 @@ func (w *world) run() {
 	dice := w.dice("world")
 	w.outageEnd = time.Now().Add(upTo(dice, stormLength))
 	for key := range 1 + dice.IntN(24) {
-		writers.Go(func() { w.write(strconv.Itoa(key)) })
+		writers.Go(func() { w.write(strconv.Itoa(key), "quick", 500*time.Millisecond) })
+		if key%2 == 1 {
+			writers.Go(func() { w.write(strconv.Itoa(key), "slow", 8*time.Second) })
+		}
 	}
 	for slot := range 1 + dice.IntN(3) {
 		others.Go(func() { w.forward(ctx, slot) })
@@ -120,15 +124,17 @@ func (w *world) left() (total int) {
 	return total
 }
 
-// write plays one entity. Its transactions follow each other, and overlap those of other entities.
-func (w *world) write(key string) {
-	dice := w.dice("writer", key)
+// write plays one writer, whose transactions follow each other. Two writers of one key
+// overlap without a lock: they have no mutual order, and each must keep its own.
+func (w *world) write(key, name string, longest time.Duration) {
+	name = key + " " + name
+	dice := w.dice("writer", name)
 	for n, tx := 0, 0; w.stormy(); tx++ {
 		var messages []outbox.Message
 		ordered := n
 		for i := range 1 + dice.IntN([]int{1, 4, 40}[dice.IntN(3)]) {
 			m := testenv.Event(key, strconv.Itoa(ordered))
-			m.ID = fmt.Sprint(key, "/", tx, "/", i)
+			m.ID = fmt.Sprint(name, "/", tx, "/", i)
 			switch dice.IntN(20) {
 			case 0:
 				m.Delay = 1 + upTo(dice, 3*time.Second)
@@ -141,7 +147,7 @@ func (w *world) write(key string) {
 			messages = append(messages, m)
 		}
 		commit := w.store.Begin(messages...)
-		time.Sleep(upTo(dice, 500*time.Millisecond))
+		time.Sleep(upTo(dice, longest))
 		if dice.IntN(10) > 0 {
 			w.mu.Lock()
 			for _, m := range messages {
@@ -230,9 +236,10 @@ func (w *world) receive(m *outbox.Message) {
 			w.t.Errorf("%s came twice without a fault", m.ID)
 		}
 	case m.Delay == 0 && m.Key != (outbox.Key{}):
-		if want := strconv.Itoa(w.next[m.Key]); string(m.Payload) != want {
-			w.t.Errorf("key %s got event %s before %s", m.Key.ID, m.Payload, want)
+		writer, _, _ := strings.Cut(m.ID, "/")
+		if want := strconv.Itoa(w.next[writer]); string(m.Payload) != want {
+			w.t.Errorf("event %s of writer %s came before %s", m.Payload, writer, want)
 		}
-		w.next[m.Key]++
+		w.next[writer]++
 	}
 }

@@ -87,7 +87,7 @@ type DueScan struct {
 	Leases []Lease
 	// Except leaves out the events at these positions.
 	Except map[int64]bool
-	// Followers adds, after an event that was just released, some of those that wait behind it.
+	// Followers adds, after an event that was just released, some of those that wait behind it and no other.
 	Followers bool
 	Limit     int
 }

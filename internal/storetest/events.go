@@ -117,6 +117,19 @@ func manyReleasedKeysComeInLines(s *suite) {
 	}
 }
 
+// An event that commits late, or whose delivery went unrecorded, joins a line ahead of those that the relay has read.
+func noLinePassesASecondHolder(s *suite) {
+	records := s.put(event("1", "late"), event("1", "a"), event("1", "b"), event("1", "c"))
+	s.settle(outcome(records[1], outbox.Wait), outcome(records[2], outbox.Wait), outcome(records[3], outbox.Wait))
+	line := s.due()
+	s.settle(outcome(line[0], outbox.Delete), outcome(records[0], outbox.Wait))
+	s.settle(failed(line[1], outbox.Hold, time.Hour))
+	due := s.due()
+	s.Equal([]string{"late"}, payloads(due))
+	s.settle(outcome(due[0], outbox.Delete))
+	s.Empty(s.due())
+}
+
 func deadLettersWait(s *suite) {
 	records := s.put(event("1", "a"), event("1", "b"))
 	s.settle(failed(records[0], outbox.Bury, 0), outcome(records[1], outbox.Wait))

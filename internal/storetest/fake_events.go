@@ -87,7 +87,8 @@ func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, n
 		rows, next = rows[:i], time.Until(rows[i].at)
 	}
 	for _, row := range rows {
-		if refs = append(refs, row.Ref); scan.Followers && row.place == first && row.Attempts == 0 && row.state == outbox.Held {
+		if refs = append(refs, row.Ref); scan.Followers && row.place == first && row.Attempts == 0 && row.state == outbox.Held &&
+			len(f.line(row.Key, first)) == 1 {
 			for _, ref := range refsOf(f.line(row.Key, behind), max(3, scan.Limit/len(rows))) {
 				ref.Behind = true
 				refs = append(refs, ref)

@@ -31,6 +31,7 @@ func Run(t *testing.T, create func(*testing.T) Subject) {
 		"a held event blocks its key alone":   heldEventBlocksItsKey,
 		"a released key drains in order":      releasedKeyDrains,
 		"many released keys come in lines":    manyReleasedKeysComeInLines,
+		"no line passes a second holder":      noLinePassesASecondHolder,
 		"dead letters wait for an operator":   deadLettersWait,
 		"a skipped dead letter frees its key": skippedDeadLetterFreesKey,
 		"delayed events come due":             delayedEventsComeDue,
