@@ -13,13 +13,14 @@ type buffer struct {
 	total           int
 	byHash          map[int64]int
 	picked          map[int64]int // by hash, during a pick
-	// What the last pick lacked: room in all, or room for these keys.
-	full    bool
-	crowded map[int64]bool
+	// What the last pick lacked: room in all, or room for these keys until they are down to refillAt.
+	full     bool
+	crowded  map[int64]bool
+	refillAt int
 }
 
 func newBuffer(batch int) buffer {
-	return buffer{batch: batch, capacity: batchesInBuffer * batch, byHash: map[int64]int{}, picked: map[int64]int{}, crowded: map[int64]bool{}}
+	return buffer{batch: batch, capacity: batchesInBuffer * batch, byHash: map[int64]int{}, picked: map[int64]int{}}
 }
 
 func (r Ref) weight() int { return 1 + r.Size/weightUnit }
@@ -41,12 +42,9 @@ func (b *buffer) remove(ref Ref) bool {
 	if !b.hasRoom() {
 		return false
 	}
-	if b.full || b.crowded[ref.Hash] && held <= b.share()/2 {
-		b.full = false
-		delete(b.crowded, ref.Hash)
-		return true
-	}
-	return false
+	wasFull := b.full
+	b.full = false
+	return wasFull || held <= b.refillAt && held+ref.weight() > b.refillAt && b.crowded[ref.Hash]
 }
 
 func (b *buffer) hasRoom() bool { return b.total <= b.capacity-b.batch }
@@ -61,34 +59,62 @@ func (b *buffer) exhausted(workersBusy bool) bool {
 	return true
 }
 
-func (b *buffer) share() int { return max(smallestShare, b.capacity/2/max(1, len(b.byHash))) }
+// listing holds events that were found and are not loaded yet: of each key, the next in order.
+type listing struct {
+	refs []Ref
+	// crowded, if not nil, has the hash of every ref: the last pick found room for none of them.
+	crowded map[int64]bool
+}
 
-// pick splits a listing into the next batch and the rest. The batch holds a prefix of each key's events.
-func (b *buffer) pick(listing []Ref) (batch, rest []Ref) {
-	clear(b.crowded)
-	b.full = !b.hasRoom()
-	share, refillAt := b.share(), b.share()/2 // Refilling at half keeps the reads large.
-	if b.full {
-		share, refillAt = 1, 0
+func (l *listing) extend(refs []Ref) {
+	switch {
+	case len(l.refs) == 0:
+		*l = listing{refs: refs}
+	case len(refs) > 0:
+		*l = listing{refs: append(l.refs, refs...)}
+	}
+}
+
+// pick takes the next batch out of a listing. The batch holds a prefix of each key's events.
+// Crowded keys are refilled together, once one of them is down to half its share. That keeps the reads large.
+func (b *buffer) pick(from *listing) (batch []Ref) {
+	share := max(smallestShare, b.capacity/2/max(1, len(b.byHash)))
+	if b.full = !b.hasRoom(); b.full {
+		share = 1
+	}
+	if b.refillAt, b.crowded = share/2, from.crowded; from.crowded != nil && !b.wantsRefill() {
+		return nil
 	}
 	clear(b.picked)
-	batch = make([]Ref, 0, min(len(listing), b.batch))
+	b.crowded, batch = map[int64]bool{}, make([]Ref, 0, min(len(from.refs), b.batch))
 	weight, skipped, seen := 0, 0, 0
-	for _, ref := range listing {
-		if weight >= b.batch {
-			break
-		}
-		seen++
-		if held := b.byHash[ref.Hash]; held > refillAt || held+b.picked[ref.Hash] >= share {
+	for ; seen < len(from.refs) && weight < b.batch; seen++ {
+		ref := from.refs[seen]
+		if !b.crowded[ref.Hash] {
+			if b.byHash[ref.Hash]+b.picked[ref.Hash] < share {
+				b.picked[ref.Hash] += ref.weight()
+				weight += ref.weight()
+				batch = append(batch, ref)
+				continue
+			}
 			b.crowded[ref.Hash] = true
-			listing[skipped] = ref
-			skipped++
-			continue
 		}
-		b.picked[ref.Hash] += ref.weight()
-		weight += ref.weight()
-		batch = append(batch, ref)
+		from.refs[skipped] = ref
+		skipped++
 	}
-	copy(listing[seen-skipped:], listing[:skipped])
-	return batch, listing[seen-skipped:]
+	if from.crowded = nil; seen == len(from.refs) {
+		from.crowded = b.crowded
+	}
+	copy(from.refs[seen-skipped:], from.refs[:skipped])
+	from.refs = from.refs[seen-skipped:]
+	return batch
+}
+
+func (b *buffer) wantsRefill() bool {
+	for hash := range b.crowded {
+		if b.byHash[hash] <= b.refillAt {
+			return true
+		}
+	}
+	return false
 }

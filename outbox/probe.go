@@ -77,7 +77,7 @@ func (r *reader) loadSample(ctx context.Context) error {
 	refs := slices.DeleteFunc(s.refs, func(ref Ref) bool {
 		return !slices.ContainsFunc(r.leases, func(lease Lease) bool { return lease.Partition == ref.Partition })
 	})
-	if batch, _ := r.scheduler.pick(r.scheduler.unknown(refs)); s.err == nil && len(batch) > 0 {
+	if batch := r.scheduler.pick(&listing{refs: r.scheduler.unknown(refs)}); s.err == nil && len(batch) > 0 {
 		_, s.err = r.load(ctx, batch)
 	}
 	return s.err

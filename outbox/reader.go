@@ -11,6 +11,8 @@ const (
 	// A scan lists so many batches. The first is short, so that events flow soon. In a backlog
 	// the next ones are long, which spreads the cost of starting every scan at the head.
 	shortScan, longScan = 4, 64
+	// scanBudget keeps a long scan of a slow disk well within the store's timeout.
+	scanBudget = 3 * time.Second
 	// shortestPoll is the pause between polls while events flow.
 	shortestPoll = 5 * time.Millisecond
 	// scanGap lets a stream of commits share a scan.
@@ -28,8 +30,7 @@ const (
 type reader struct {
 	*run
 	view
-	// listing holds events that a scan found and that are not loaded yet: of each key, the next in order.
-	listing     []Ref
+	listing     listing
 	scanLength  int  // in batches
 	truncated   bool // the last scan did not list all there is
 	scanWanted  bool
@@ -75,7 +76,7 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 }
 
 // startOver gives up a listing that has a gap, or may have one.
-func (r *reader) startOver() { r.listing, r.scanLength, r.scanWanted = nil, shortScan, true }
+func (r *reader) startOver() { r.listing, r.scanLength, r.scanWanted = listing{}, shortScan, true }
 
 func (r *reader) wait(ctx context.Context, limit time.Duration) {
 	if limit <= 0 {
@@ -96,8 +97,7 @@ func (r *reader) wait(ctx context.Context, limit time.Duration) {
 
 // readPending loads the next batch of the listing, or else scans for more.
 func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
-	var batch []Ref
-	if batch, r.listing = r.scheduler.pick(r.listing); len(batch) > 0 {
+	if batch := r.scheduler.pick(&r.listing); len(batch) > 0 {
 		r.lastFound = time.Now()
 		found, err := r.load(ctx, batch)
 		if found == 0 {
@@ -119,30 +119,27 @@ func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
 
 // scan extends the listing. What is left in it belongs to keys that have no room, so the scan looks past them.
 func (r *reader) scan(ctx context.Context) error {
-	crowded := map[int64]struct{}{}
-	for _, ref := range r.listing {
-		crowded[ref.Hash] = struct{}{}
-	}
-	limit := r.known + max(r.scanLength*r.config.BatchSize-len(r.listing), r.config.BatchSize)
+	crowded, listed := r.listing.crowded, len(r.listing.refs)
+	limit := r.known + max(r.scanLength*r.config.BatchSize-listed, r.config.BatchSize)
 	start := time.Now()
 	var refs []Ref
-	if len(crowded) <= maxCrowded && len(r.listing) < 2*longScan*r.config.BatchSize {
+	if len(crowded) <= maxCrowded && listed < 2*longScan*r.config.BatchSize {
 		var err error
 		if refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(crowded)), Limit: limit}); err != nil {
+			r.scanLength = shortScan
 			return err
 		}
 	}
 	if len(refs) == limit {
-		r.scanLength = longScan
+		r.scanLength = min(max(r.scanLength*int(scanBudget/max(time.Since(start), time.Millisecond)), shortScan), longScan)
 	}
 	r.truncated = len(refs) == limit || len(crowded) > 0
 	refs = r.scheduler.unknown(refs)
-	found := len(refs)
-	r.listing = slices.Insert(refs, 0, r.listing...)
+	r.listing.extend(refs)
 
 	now := time.Now()
 	r.scanWanted, r.scanNotTill = false, start.Add(scanGap)
-	if found == 0 {
+	if len(refs) == 0 {
 		r.scanNotTill = start.Add(max(scanGap, min(now.Sub(start)*(1+restFactor), longestProbeGap)))
 	}
 	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
@@ -209,10 +206,10 @@ func (s *scheduler) unknown(refs []Ref) []Ref {
 	return slices.DeleteFunc(refs, s.isKnown)
 }
 
-func (s *scheduler) pick(listing []Ref) (batch, rest []Ref) {
+func (s *scheduler) pick(from *listing) []Ref {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.buffer.pick(listing)
+	return s.buffer.pick(from)
 }
 
 // beginDue resets the time to look at parked events, and returns the positions of those that are in memory.

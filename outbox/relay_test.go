@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -90,6 +91,29 @@ func TestLargeBacklogDoesNotDelayTheRecovery(t *testing.T) {
 		}}
 		testenv.Relay(t, store, sink, outbox.RelayConfig{})
 		time.Sleep(time.Until(back) + 10*time.Second)
+		require.Equal(t, want, sink.Payloads())
+	})
+}
+
+type slowDiskStore struct{ *storetest.Fake }
+
+func (s slowDiskStore) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+	refs, err := s.Fake.Scan(ctx, scan)
+	select {
+	case <-time.After(time.Duration(len(refs)) * 100 * time.Millisecond):
+		return refs, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func TestSlowScansStayWithinTheirTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, sink := slowDiskStore{storetest.NewFake()}, &testenv.Sink{}
+		messages, want := testenv.Grid(100, 10)
+		require.NoError(t, store.Put(t.Context(), messages...))
+		testenv.Relay(t, store, sink, outbox.RelayConfig{BatchSize: 5})
+		time.Sleep(5 * time.Minute)
 		require.Equal(t, want, sink.Payloads())
 	})
 }
@@ -209,6 +233,33 @@ func TestSlowKeyHoldsUpNoOther(t *testing.T) {
 		testenv.Relay(t, store, sink, outbox.RelayConfig{BatchSize: 10})
 		time.Sleep(500 * time.Millisecond)
 		require.Equal(t, map[string][]string{"fast": {"x"}}, sink.Payloads())
+	})
+}
+
+type loadCounter struct {
+	*storetest.Fake
+	loads atomic.Int64
+}
+
+func (s *loadCounter) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
+	s.loads.Add(1)
+	return s.Fake.Load(ctx, leases, refs)
+}
+
+func TestBusyKeysAreRefilledTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &loadCounter{Fake: storetest.NewFake()}
+		sink := &testenv.Sink{Before: func(_ context.Context, m *outbox.Message) error {
+			key, err := strconv.Atoi(m.Key.ID)
+			time.Sleep(time.Duration(100+key) * time.Millisecond)
+			return err
+		}}
+		messages, want := testenv.Grid(20, 200)
+		require.NoError(t, store.Put(t.Context(), messages...))
+		testenv.Relay(t, store, sink, outbox.RelayConfig{BatchSize: 200})
+		time.Sleep(25 * time.Second)
+		require.Equal(t, want, sink.Payloads())
+		require.Less(t, store.loads.Load(), int64(60))
 	})
 }
 

@@ -149,6 +149,7 @@ func TestVariations(t *testing.T) {
 			variant("64 bytes", workload{size: 64}, 0),
 			variant("16 KiB", workload{size: 16 << 10, events: 10_000}, 0),
 			variant("skewed keys", workload{skewed: true}, 0),
+			variant("ten keys", workload{keys: 10}, 0),
 			variant("every key once", workload{keys: 1 << 30}, 0),
 			variant("retention on", workload{}, time.Hour))
 	})
