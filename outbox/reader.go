@@ -12,7 +12,7 @@ const (
 	// the next ones are long, which spreads the cost of starting every scan at the head.
 	shortScan, longScan = 4, 64
 	// scanBudget keeps a long scan of a slow disk well within the store's timeout.
-	scanBudget = 3 * time.Second
+	scanBudget = storeTimeout / 2
 	// shortestPoll is the pause between polls while events flow.
 	shortestPoll = 5 * time.Millisecond
 	// scanGap lets a stream of commits share a scan.
@@ -21,8 +21,9 @@ const (
 	retryGap = 250 * time.Millisecond
 	// longestProbeGap bounds how late the end of an outage is noticed.
 	longestProbeGap = time.Second
-	// restFactor keeps slow reads that find nothing to a fifth of the time.
+	// restFactor keeps slow reads that find nothing to a fifth of the time. After a quick one, a rest would only delay a commit's scan.
 	restFactor = 4
+	slowScan   = 2 * time.Millisecond
 )
 
 // reader brings events from the store to the scheduler. It also writes every outcome that
@@ -139,8 +140,8 @@ func (r *reader) scan(ctx context.Context) error {
 
 	now := time.Now()
 	r.scanWanted, r.scanNotTill = false, start.Add(scanGap)
-	if len(refs) == 0 {
-		r.scanNotTill = start.Add(max(scanGap, min(now.Sub(start)*(1+restFactor), longestProbeGap)))
+	if took := now.Sub(start); len(refs) == 0 && took > slowScan {
+		r.scanNotTill = start.Add(min(took*(1+restFactor), longestProbeGap))
 	}
 	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
 	return nil

@@ -121,7 +121,6 @@ func TestSlowPublisher(t *testing.T) {
 	w, small := workload{database: testenv.Postgres, delay: 2 * time.Millisecond}, outbox.RelayConfig{Concurrency: 8}
 	t.Run("defaults", func(t *testing.T) { compare(t, *rounds, perSecond, gormbox(w), watermillDrain(w, true)) })
 	t.Run("concurrency 8", func(t *testing.T) {
-		w.events = 30_000
 		compare(t, *rounds, perSecond, drain("three forwarders", w, 3, small), drain("one forwarder", w, 1, small))
 	})
 }

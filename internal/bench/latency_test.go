@@ -24,6 +24,8 @@ import (
 
 // latency saves events at a steady pace. It times each from just before its Save to its publish, and the Save alone.
 func latency(t *testing.T, events int, gap time.Duration, forward func(*counter) func(context.Context) error, save func(orderChanged) error) []float64 {
+	warmUp := events / 10 // The first ones come after a quiet spell.
+	events += warmUp
 	publisher, began, took := newCounter(workload{events: events}, nil), make([]atomic.Int64, events), make([]time.Duration, events)
 	start, saving := time.Now(), make([]float64, events)
 	publisher.observe = func(n int) { took[n] = time.Since(start) - time.Duration(began[n].Load()) }
@@ -37,8 +39,8 @@ func latency(t *testing.T, events int, gap time.Duration, forward func(*counter)
 	}
 	<-publisher.done
 	stop()
-	slices.Sort(took)
-	return []float64{milliseconds(took[events/2]), milliseconds(took[events*99/100]), median(saving)}
+	took = slices.Sorted(slices.Values(took[warmUp:]))
+	return []float64{milliseconds(took[len(took)/2]), milliseconds(took[len(took)*99/100]), median(saving)}
 }
 
 func TestLatency(t *testing.T) {

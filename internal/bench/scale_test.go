@@ -81,7 +81,7 @@ func TestOldSnapshot(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, snapshot.QueryRow("SELECT COUNT(*) FROM outbox_events").Scan(new(int)))
 			var arrived atomic.Int64
-			testenv.Relay(t, o, outbox.PublisherFunc(func(context.Context, *outbox.Message) error { arrived.Add(1); return nil }), outbox.RelayConfig{})
+			stop := testenv.Relay(t, o, outbox.PublisherFunc(func(context.Context, *outbox.Message) error { arrived.Add(1); return nil }), outbox.RelayConfig{})
 			var rates []float64
 			for tenth := range 10 {
 				tx, err := o.DB.Begin()
@@ -95,6 +95,8 @@ func TestOldSnapshot(t *testing.T) {
 				testenv.Eventually(t, "the tenth has arrived", func() bool { return arrived.Load() == int64((tenth+1)*w.events) })
 				rates = append(rates, float64(w.events)/time.Since(start).Seconds())
 			}
+			testenv.AwaitCount(t, o, outbox.Pending, 0)
+			stop()
 			require.NoError(t, snapshot.Rollback())
 			return []float64{rates[0], rates[9]}
 		}})
