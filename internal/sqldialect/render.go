@@ -90,7 +90,9 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 		}
 		switch set, isSet := arg.(Set); {
 		case isSet && r.dialect.Numbered:
-			text = append(text, "= ANY((SELECT "...)
+			if text = append(text, "= ANY(("...); len(set) > longSet {
+				text = append(text, "SELECT "...)
+			}
 			bind(string(append(set.appendTo([]byte{'{'}), '}')))
 			text = append(text, "::bigint[])::bigint[])"...)
 		case isSet:
@@ -103,6 +105,10 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 	}
 	return string(append(text, parts[len(args)]...)), bound
 }
+
+// longSet is the length from which a subquery hides a set from the planner, which would estimate each
+// member. A shorter one stays a constant, which a filter can hash.
+const longSet = 1000
 
 // maxLiterals bounds the bytes that are inlined in one statement.
 const maxLiterals = 256 << 10

@@ -10,8 +10,8 @@ import (
 
 // recipe says how to run one kind of server. Programs are relative to the installation.
 type recipe struct {
-	secureURL    string
 	url          string
+	secureURL    string
 	files        map[string]string
 	env          []string
 	init         []string
