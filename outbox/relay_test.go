@@ -236,6 +236,30 @@ func TestSlowKeyHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestLateCommitDoesNotRepeatAReleasedLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, mendedAt := storetest.NewFake(), time.Now().Add(time.Second)
+		sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
+			if time.Now().Before(mendedAt) {
+				return outbox.Permanent(errInjected)
+			}
+			time.Sleep(10 * time.Second)
+			return nil
+		}}
+		commitLate := store.Begin(testenv.Event("0", "late"))
+		messages, want := testenv.Grid(1, 4)
+		require.NoError(t, store.Put(t.Context(), messages...))
+		testenv.Relay(t, store, sink, outbox.RelayConfig{})
+		time.Sleep(time.Until(mendedAt))
+		_, err := store.Retry(t.Context(), outbox.Filter{})
+		require.NoError(t, err)
+		time.Sleep(5 * time.Second)
+		commitLate(true)
+		time.Sleep(2 * time.Minute)
+		require.Equal(t, append(want["0"], "late"), sink.Payloads()["0"])
+	})
+}
+
 type loadCounter struct {
 	*storetest.Fake
 	loads atomic.Int64
