@@ -43,32 +43,30 @@ func (c *call) cascade() map[*schema.Schema][]*entity {
 	return groups
 }
 
-// lockCascade notes which children exist before the delete.
-func (c *call) lockCascade() error {
+// probeCascade locks the rows of those children, and tells visit whether each has one.
+func (c *call) probeCascade(visit func(child *entity, exists bool)) error {
 	for _, children := range c.cascade() {
 		found, err := c.existing(c.locking(c.probe(children[0])), children)
 		if err != nil {
 			return err
 		}
 		for _, child := range children {
-			child.existed = found[child.id(c.ctx())]
+			visit(child, found[child.id(c.ctx())])
 		}
 	}
 	return nil
 }
 
+// lockCascade notes which children exist before the delete.
+func (c *call) lockCascade() error {
+	return c.probeCascade(func(child *entity, exists bool) { child.existed = exists })
+}
+
 // verifyCascade counts the children as written that the delete has removed.
 func (c *call) verifyCascade() error {
-	for _, children := range c.cascade() {
-		found, err := c.existing(c.locking(c.probe(children[0])), children)
-		if err != nil {
-			return err
+	return c.probeCascade(func(child *entity, exists bool) {
+		if child.existed && !exists {
+			child.outcome = written
 		}
-		for _, child := range children {
-			if child.existed && !found[child.id(c.ctx())] {
-				child.outcome = written
-			}
-		}
-	}
-	return nil
+	})
 }
