@@ -1,7 +1,6 @@
 package dialects
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -17,8 +16,8 @@ import (
 // searchWindow is the most rows that one query looks through for matches that no index finds.
 const searchWindow = 100_000
 
-// selection is a filter as SQL.
-type selection struct {
+// query is a filter as SQL.
+type query struct {
 	state outbox.State
 	// inState is a FROM clause with the start of a WHERE clause. An index serves it in sequence order.
 	inState string
@@ -29,84 +28,134 @@ type selection struct {
 	indexed bool
 	// Matches lie after the first bound, and up to the second.
 	after, upTo int64
+	// If limited is true, a match must also be in only, which is sorted. The SQL does not check that.
+	limited bool
+	only    outbox.Selection
 }
 
 // exact is the precision that misses no match.
 const exact = math.MaxInt32
 
-// selectionOf looks at up to precision matches at each end of a time range, to find their positions.
-func (s session) selectionOf(f outbox.Filter, precision int) (selection, error) {
-	sel := selection{state: f.State, upTo: math.MaxInt64}
-	timeColumn := "created_at"
+// queryOf checks a filter, and writes it as SQL.
+func (s *Store) queryOf(f outbox.Filter) (query, error) {
+	q := query{state: f.State, upTo: math.MaxInt64}
 	switch f.State {
 	case outbox.Pending:
-		sel.inState = " FROM {events} e WHERE 1 = 1"
+		q.inState = " FROM {events} e WHERE 1 = 1"
 	case outbox.Delivered:
-		sel.inState, timeColumn = " FROM {delivered} e WHERE 1 = 1", "processed_at"
+		q.inState = " FROM {delivered} e WHERE 1 = 1"
 	case outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Dead:
-		sel.inState = " FROM {parked} e WHERE state = '" + string(f.State) + "'"
+		q.inState = " FROM {parked} e WHERE state = '" + string(f.State) + "'"
 	default:
-		return sel, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())
+		return q, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())
 	}
-	match := func(wanted bool, condition string, arg any) {
-		if wanted {
-			sel.matches, sel.args = sel.matches+" AND "+condition, append(sel.args, arg)
+	q.matchTimes(f)
+	if f.ID != "" {
+		if err := s.matchID(&q, f.ID); err != nil {
+			return q, err
 		}
 	}
-	match(!f.Since.IsZero(), timeColumn+" >= {at ?}", f.Since.UnixMicro())
-	match(!f.Until.IsZero(), timeColumn+" < {at ?}", f.Until.UnixMicro())
-	narrow := f.State != outbox.Pending && (f.ID != "" || f.Key.ID != "")
-	if f.State == outbox.Delivered && sel.matches != "" && !narrow {
-		if err := s.boundByTime(&sel, precision); err != nil {
-			return sel, err
+	for _, field := range []struct{ column, text string }{
+		{"aggregate_type", f.Key.Type}, {"aggregate_id", f.Key.ID}, {"event_type", f.EventType},
+	} {
+		if s.strictColumns() && (!utf8.ValidString(field.text) || strings.ContainsRune(field.text, 0)) {
+			return q, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, field.text)
+		}
+		if field.text != "" {
+			q.match(field.column+" = {bytes ?}", field.text)
 		}
 	}
+	q.indexed = q.matches == "" || f.State != outbox.Pending && (f.ID != "" || f.Key.ID != "")
 	if f.Seq != 0 {
-		sel.after, sel.upTo = max(sel.after, f.Seq-1), min(sel.upTo, f.Seq)
+		q.narrow(f.Seq-1, f.Seq)
 	}
-	id, err := uuid.Parse(strings.TrimSpace(cmp.Or(f.ID, uuid.Nil.String())))
-	if err != nil {
-		return sel, fmt.Errorf("%w: the event ID %.60q is not a UUID", outbox.ErrInvalidFilter, f.ID)
+	if f.Only != nil {
+		q.limited, q.only = true, sortedSet(*f.Only)
+		if len(q.only) == 0 {
+			q.narrow(0, 0)
+		} else {
+			q.narrow(q.only[0].Seq-1, q.only[len(q.only)-1].Seq)
+		}
 	}
-	if text := f.Key.Type + f.Key.ID + f.EventType; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return sel, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, text)
-	}
-	match(f.ID != "", "id = ?", id.String())
-	match(f.Key.Type != "", "aggregate_type = {bytes ?}", f.Key.Type)
-	match(f.Key.ID != "", "aggregate_id = {bytes ?}", f.Key.ID)
-	match(f.EventType != "", "event_type = {bytes ?}", f.EventType)
-	sel.indexed = narrow || sel.matches == ""
-	return sel, nil
+	return q, nil
 }
 
-// boundByTime finds the positions that a range of delivery times spans.
-func (s session) boundByTime(sel *selection, precision int) error {
-	inRange := "SELECT seq FROM (SELECT seq" + sel.inState + sel.matches + " ORDER BY processed_at"
-	ends, args := inRange+" LIMIT ?) oldest", append(slices.Clip(sel.args), precision)
+// strictColumns reports whether the database holds only UUIDs as IDs, and only UTF-8 without NUL as text.
+// In the others a plain INSERT can store anything, and a filter must be able to name it.
+func (s *Store) strictColumns() bool { return s.dialect.Name == "postgres" }
+
+func (q *query) match(condition string, args ...any) {
+	q.matches, q.args = q.matches+" AND "+condition, append(q.args, args...)
+}
+
+func (q *query) narrow(after, upTo int64) { q.after, q.upTo = max(q.after, after), min(q.upTo, upTo) }
+
+func (q *query) matchTimes(f outbox.Filter) {
+	column := "created_at"
+	if f.State == outbox.Delivered {
+		column = "processed_at"
+	}
+	if !f.Since.IsZero() {
+		q.match(column+" >= {at ?}", f.Since.UnixMicro())
+	}
+	if !f.Until.IsZero() {
+		q.match(column+" < {at ?}", f.Until.UnixMicro())
+	}
+}
+
+// matchID finds an ID as it is written and, if it is a UUID, in its standard spelling.
+func (s *Store) matchID(q *query, written string) error {
+	id, err := uuid.Parse(strings.TrimSpace(written))
+	switch {
+	case err != nil && s.strictColumns():
+		return fmt.Errorf("%w: the event ID %.60q is not a UUID", outbox.ErrInvalidFilter, written)
+	case err != nil:
+		q.match("id = {bytes ?}", written)
+	case s.strictColumns() || written == id.String():
+		q.match("id = ?", id.String())
+	default:
+		q.match("(id = ? OR id = {bytes ?})", id.String(), written)
+	}
+	return nil
+}
+
+// boundByTime narrows a query to the positions that its range of delivery times spans.
+// It looks at up to precision events at each end of the range.
+func (s session) boundByTime(q *query, f outbox.Filter, precision int) error {
+	if f.State != outbox.Delivered || q.indexed || q.limited || f.Since.IsZero() && f.Until.IsZero() {
+		return nil
+	}
+	var times query
+	times.matchTimes(f)
+	inRange := "SELECT seq FROM (SELECT seq" + q.inState + times.matches + " ORDER BY processed_at"
+	ends, args := inRange+" LIMIT ?) oldest", append(times.args, precision)
 	if precision != exact {
 		ends, args = ends+" UNION ALL "+inRange+" DESC LIMIT ?) newest", slices.Repeat(args, 2)
 	}
-	return s.each([]any{&sel.after, &sel.upTo}, nil, "SELECT COALESCE(MIN(seq) - 1, 0), COALESCE(MAX(seq), 0) FROM ("+ends+") ends", args...)
+	var after, upTo int64
+	err := s.each([]any{&after, &upTo}, nil, "SELECT COALESCE(MIN(seq) - 1, 0), COALESCE(MAX(seq), 0) FROM ("+ends+") ends", args...)
+	q.narrow(after, upTo)
+	return err
 }
 
 // between returns the FROM and WHERE clauses for the matches in a range, with their parameters and more.
-func (sel selection) between(after, upTo int64, more ...any) (string, []any) {
-	return sel.inState + sel.matches + " AND seq > ? AND seq <= ?", slices.Concat(sel.args, []any{after, upTo}, more)
+func (q query) between(after, upTo int64, more ...any) (string, []any) {
+	return q.inState + q.matches + " AND seq > ? AND seq <= ?", slices.Concat(q.args, []any{after, upTo}, more)
 }
 
 // windowEnd returns how far the search after a cursor goes.
-func (s session) windowEnd(sel selection, cursor int64) (int64, error) {
-	if sel.indexed {
-		return sel.upTo, nil
+func (s session) windowEnd(q query, cursor int64) (int64, error) {
+	if q.indexed {
+		return q.upTo, nil
 	}
-	ends, err := s.numbers("SELECT seq"+sel.inState+" AND seq > ? AND seq <= ? ORDER BY seq LIMIT 1 OFFSET ?",
-		cursor, sel.upTo, searchWindow-1)
-	return append(ends, sel.upTo)[0], err
+	ends, err := s.numbers("SELECT seq"+q.inState+" AND seq > ? AND seq <= ? ORDER BY seq LIMIT 1 OFFSET ?",
+		cursor, q.upTo, searchWindow-1)
+	return append(ends, q.upTo)[0], err
 }
 
 // lastSeq returns the position of the state's newest event.
-func (s session) lastSeq(sel selection) (int64, error) {
-	last, err := s.numbers("SELECT seq"+sel.inState+" AND seq <= ? ORDER BY seq DESC LIMIT 1", sel.upTo)
+func (s session) lastSeq(q query) (int64, error) {
+	last, err := s.numbers("SELECT seq"+q.inState+" AND seq <= ? ORDER BY seq DESC LIMIT 1", q.upTo)
 	return append(last, 0)[0], err
 }
 

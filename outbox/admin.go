@@ -2,11 +2,15 @@ package outbox
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"time"
 )
 
 // Admin is what an operator can see and do. The dialects package implements it for SQL.
-// Bulk actions work in batches, and return how many events they changed, also with an error.
+//
+// A bulk action first selects its events, which takes 16 bytes of memory for each, and changes no others.
+// It works in batches, and returns how many events it changed, also with an error.
 type Admin interface {
 	// Status counts the events, and says who forwards them.
 	Status(ctx context.Context) (Status, error)
@@ -17,6 +21,8 @@ type Admin interface {
 	List(ctx context.Context, filter Filter, cursor int64, limit int) (Page, error)
 	// Show returns the first match with its payload, or [ErrNotFound]. Without a state it looks at all.
 	Show(ctx context.Context, filter Filter) (Entry, error)
+	// Select returns the first limit matches as they are now. See [Filter.Only].
+	Select(ctx context.Context, filter Filter, limit int) (Selection, error)
 	// Retry makes dead letters due now, with their attempts reset. The filter may name held events instead.
 	Retry(ctx context.Context, filter Filter) (int, error)
 	// Discard gives dead letters up for good. The filter may name held, waiting or delayed events instead.
@@ -50,6 +56,12 @@ const (
 // States lists all states, in the order that an event passes through them.
 func States() []State { return []State{Pending, Delayed, Waiting, Held, Dead, Delivered} }
 
+// RetryableStates lists the states that [Admin.Retry] takes. The first is its default.
+func RetryableStates() []State { return []State{Dead, Held} }
+
+// DiscardableStates lists the states that [Admin.Discard] takes. The first is its default.
+func DiscardableStates() []State { return []State{Dead, Held, Waiting, Delayed} }
+
 // Count is a number of events. Counting stops at 100,000, and estimates the rest.
 type Count struct {
 	N         int64
@@ -74,6 +86,25 @@ type Filter struct {
 	EventType string
 	// Since and Until bound the time of delivery or, before that, of storing. Until is exclusive.
 	Since, Until time.Time
+	// Only limits the matches to a selection, such as the events that a person has confirmed.
+	// An empty selection matches nothing.
+	Only *Selection
+}
+
+// Selection is a fixed set of stored events. Order and repetitions do not matter.
+type Selection []Mark
+
+// Mark names one stored event. A position alone does not: a failover, a restore or
+// a reset sequence can give it to another event.
+type Mark struct {
+	Seq    int64
+	IDHash uint64
+}
+
+// MarkOf returns the mark of the event with a position and an ID, as an [Entry] has them.
+func MarkOf(seq int64, id string) Mark {
+	hash := sha256.Sum256([]byte(id))
+	return Mark{Seq: seq, IDHash: binary.BigEndian.Uint64(hash[:])}
 }
 
 // Page is part of a list.

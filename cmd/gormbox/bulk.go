@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,35 +49,79 @@ func (a *app) bulk(action bulkAction) *cobra.Command {
 	cmd.Flags().BoolVar(&all, "all", false, "take every event, without a filter")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "count the matches, and change nothing")
-	cmd.RunE = a.withStore(func(ctx context.Context, store *dialects.Store, ids []string) error {
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
 		filter, err := chosen()
 		if err != nil {
 			return err
 		}
-		if len(ids) == 0 && filter == (outbox.Filter{State: filter.State}) && !all && !yes && !dryRun {
+		if err := refuseBlanks(cmd, ids); err != nil {
+			return err
+		}
+		named := len(ids) > 0 || filter != outbox.Filter{State: filter.State}
+		switch {
+		case named && all:
+			return usageError("--all takes every %s event; leave out either it, or the IDs and filters", filter.State)
+		case !named && !all && !dryRun:
 			return usageError("name events by ID, give a filter, or pass --all")
 		}
-		filters, total, err := matches(ctx, store, filter, ids)
-		switch {
-		case err != nil:
-			return err
-		case dryRun:
-			return a.report("Would "+action.verb, total, filter.State, true)
-		case action.destroys && !yes && total != outbox.Count{}:
-			if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, events(total, filter.State))); err != nil {
-				return err
+		return a.withStore(func(ctx context.Context, store *dialects.Store, ids []string) error {
+			if dryRun {
+				return a.preview(ctx, store, action, filter, ids)
 			}
-		}
-		done, bar := 0, a.progressBar(total)
-		for _, filter := range filters {
-			n, err := action.apply(store, progress.With(ctx, func(n int) { _ = bar.Set(min(done+n, bar.GetMax())) }), filter)
-			if done += n; err != nil {
-				return errors.Join(fmt.Errorf("stopped after %d events: %w", done, err), bar.Clear())
-			}
-		}
-		return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, filter.State, false))
-	})
+			return a.perform(ctx, store, action, filter, ids, yes)
+		})(cmd, ids)
+	}
 	return cmd
+}
+
+// refuseBlanks catches an unset shell variable that would widen an action, or turn it on the default outbox.
+func refuseBlanks(cmd *cobra.Command, ids []string) error {
+	if slices.ContainsFunc(ids, blank) {
+		return usageError("an event ID is empty")
+	}
+	for _, name := range []string{"prefix", "schema"} {
+		flag := cmd.Flag(name)
+		if flag.Changed && blank(flag.Value.String()) {
+			return usageError("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func (a *app) preview(ctx context.Context, store *dialects.Store, action bulkAction, filter outbox.Filter, ids []string) error {
+	if len(ids) > 0 {
+		selected, err := selectEvents(ctx, store, filter, ids)
+		if err != nil {
+			return err
+		}
+		filter.Only = &selected
+	}
+	total, err := store.Count(ctx, filter)
+	if err != nil {
+		return err
+	}
+	return a.report("Would "+action.verb, total, filter.State, true)
+}
+
+// perform changes the events that match before it asks, and none that come to match later.
+func (a *app) perform(ctx context.Context, store *dialects.Store, action bulkAction, filter outbox.Filter, ids []string, yes bool) error {
+	selected, err := selectEvents(ctx, store, filter, ids)
+	if err != nil {
+		return err
+	}
+	filter.Only = &selected
+	total := outbox.Count{N: int64(len(selected))}
+	if action.destroys && !yes && total.N > 0 {
+		if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, events(total, filter.State))); err != nil {
+			return err
+		}
+	}
+	bar := a.progressBar(total)
+	done, err := action.apply(store, progress.With(ctx, func(n int) { _ = bar.Set(n) }), filter)
+	if err != nil {
+		return errors.Join(fmt.Errorf("stopped after %d events: %w", done, err), bar.Clear())
+	}
+	return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, filter.State, false))
 }
 
 func events(count outbox.Count, state outbox.State) string {

@@ -23,10 +23,10 @@ func (a *app) dead() *cobra.Command {
 	}
 	cmd.AddCommand(a.list(), a.show(), a.bulk(bulkAction{
 		verb: "retry", past: "Queued for another attempt:", short: "Try events again, and then those that wait behind them",
-		states: []outbox.State{outbox.Dead, outbox.Held}, apply: (*dialects.Store).Retry,
+		states: outbox.RetryableStates(), apply: (*dialects.Store).Retry,
 	}), a.bulk(bulkAction{
 		verb: "discard", past: "Discarded", short: "Give events up, and let those behind them go on",
-		states: []outbox.State{outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed}, apply: (*dialects.Store).Discard, destroys: true,
+		states: outbox.DiscardableStates(), apply: (*dialects.Store).Discard, destroys: true,
 	}))
 	return cmd
 }
@@ -101,7 +101,7 @@ func (a *app) show() *cobra.Command {
 	return &cobra.Command{
 		Use: "show EVENT_ID", Short: "Show an event of any state, with its error and payload", Args: cobra.ExactArgs(1),
 		RunE: a.withStore(func(ctx context.Context, store *dialects.Store, args []string) error {
-			if args[0] == "" {
+			if blank(args[0]) {
 				return usageError("the event ID is empty")
 			}
 			e, err := store.Show(ctx, outbox.Filter{ID: args[0]})

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -35,24 +36,27 @@ func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter
 	}
 }
 
-// matches returns a filter for each ID, or the filter alone, and counts what they find. Every ID must be found.
-func matches(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (filters []outbox.Filter, total outbox.Count, err error) {
+// selectEvents returns the events that match now, each once. If there are IDs, it takes only those, and each must be found.
+func selectEvents(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (outbox.Selection, error) {
 	if len(ids) == 0 {
-		total, err = admin.Count(ctx, filter)
-		return []outbox.Filter{filter}, total, err
+		return admin.Select(ctx, filter, math.MaxInt)
 	}
+	var selected outbox.Selection
+	seen := map[outbox.Mark]bool{}
 	for _, filter.ID = range ids {
-		if filter.ID == "" {
-			return nil, total, usageError("an event ID is empty")
-		}
-		count, err := admin.Count(ctx, filter)
+		found, err := admin.Select(ctx, filter, math.MaxInt)
 		if err != nil {
-			return nil, total, err
+			return nil, err
 		}
-		if count.N == 0 {
-			return nil, total, fmt.Errorf("%w: %s is not among the %s events", outbox.ErrNotFound, filter.ID, filter.State)
+		if len(found) == 0 {
+			return nil, fmt.Errorf("%w: %s is not among the %s events", outbox.ErrNotFound, filter.ID, filter.State)
 		}
-		filters, total.N = append(filters, filter), total.N+count.N
+		for _, mark := range found {
+			if !seen[mark] {
+				seen[mark] = true
+				selected = append(selected, mark)
+			}
+		}
 	}
-	return filters, total, nil
+	return selected, nil
 }

@@ -74,7 +74,7 @@ func TestInspectAndMend(t *testing.T) {
 
 		require.Equal(t, "Replayed 2 delivered events.\n", gormbox(0, "", "replay", "--aggregate-id", "2", "--since", "1 hour ago"))
 		require.Equal(t, "Purged 0 delivered events.\n", gormbox(0, "", "purge", "--until", "7d"))
-		require.Equal(t, "Purged 3 delivered events.\n", gormbox(0, "", "purge", "--yes"))
+		require.Equal(t, "Purged 3 delivered events.\n", gormbox(0, "", "purge", "--yes", "--all"))
 	})
 }
 

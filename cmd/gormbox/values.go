@@ -90,13 +90,16 @@ func (i *instant) String() string {
 
 func (*instant) Type() string { return "time" }
 
-// name is a flag that must not be empty: an unset shell variable would match every event.
+func blank(text string) bool { return strings.TrimSpace(text) == "" }
+
+// name is a flag that must not be blank: an unset shell variable would match every event.
 type name string
 
 func (n *name) Set(text string) error {
-	if *n = name(text); text == "" {
+	if blank(text) {
 		return errors.New("it is empty")
 	}
+	*n = name(text)
 	return nil
 }
 

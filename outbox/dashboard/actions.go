@@ -5,61 +5,103 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const maxForm = 64 << 10
+const (
+	// maxConfirmed is the most events that one confirmation carries. Each takes 12 bytes, or 24 at worst.
+	maxConfirmed = 50_000
+	maxForm      = 2 << 20
+)
 
-// act retries or discards the ticked events, or with "-all" every match. A discard is confirmed on a page of its own.
+// act retries or discards the events that a form names, or with "-all" those that its search finds.
+// A discard is confirmed on a page of its own, whose form names each event.
 func (d *Dashboard) act(r *http.Request) (page, error) {
 	if err := r.ParseForm(); err != nil {
 		return page{}, problem{http.StatusBadRequest, "The form cannot be read."}
 	}
 	form := r.PostForm
+	if len(form["action"]) != 1 || len(form["state"]) != 1 {
+		return page{}, errIncompleteForm
+	}
+	var (
+		apply  func(context.Context, outbox.Filter) (int, error)
+		states []outbox.State
+	)
 	name, all := strings.CutSuffix(form.Get("action"), "-all")
-	action := map[string]func(context.Context, outbox.Filter) (int, error){"retry": d.admin.Retry, "discard": d.admin.Discard}[name]
-	s := searchOf(form)
-	filters := []outbox.Filter{s.Filter}
-	if !all {
-		filters = nil
-		for _, seq := range form["seq"] {
-			if n := number(seq); n > 0 {
-				filters = append(filters, outbox.Filter{State: s.State, Seq: n})
-			}
-		}
-	}
-	switch {
-	case action == nil:
+	switch name {
+	case "retry":
+		apply, states = d.admin.Retry, outbox.RetryableStates()
+	case "discard":
+		apply, states = d.admin.Discard, outbox.DiscardableStates()
+	default:
 		return page{}, problem{http.StatusBadRequest, "The action must be retry or discard."}
-	case len(filters) == 0:
-		return page{}, problem{http.StatusBadRequest, "No event is ticked."}
-	case name == "discard" && !form.Has("confirmed"):
-		return d.confirm(r.Context(), s, form, filters)
 	}
-	total := 0
-	for _, filter := range filters {
-		n, err := action(r.Context(), filter)
-		if total += n; err != nil {
-			return page{}, fmt.Errorf("stopped after %d events: %w", total, err)
-		}
+	s := searchOf(form)
+	if !slices.Contains(states, s.State) {
+		return page{}, problem{http.StatusBadRequest, fmt.Sprintf("To %s events, their state must be one of %v.", name, states)}
 	}
-	return page{redirect: fmt.Sprintf("%s&%s=%d", s.In(s.State), name, total)}, nil
+	filterOf := namedEvents
+	if all {
+		filterOf = searchedEvents
+	}
+	filter, err := filterOf(form)
+	if err != nil {
+		return page{}, err
+	}
+	if name == "discard" && !form.Has("confirmed") {
+		return d.confirm(r.Context(), s, filter)
+	}
+	done, err := apply(r.Context(), filter)
+	if err != nil {
+		return page{}, fmt.Errorf("stopped after %d events: %w", done, err)
+	}
+	return page{redirect: fmt.Sprintf("%s&%s=%d", s.In(s.State), name, done)}, nil
 }
 
-func (d *Dashboard) confirm(ctx context.Context, s search, form url.Values, filters []outbox.Filter) (page, error) {
-	var total outbox.Count
-	for _, filter := range filters {
-		count, err := d.admin.Count(ctx, filter)
-		if err != nil {
-			return page{}, err
-		}
-		total = outbox.Count{N: total.N + count.N, Estimated: count.Estimated}
+var errIncompleteForm = problem{http.StatusBadRequest, "A field of the form is missing or malformed, so nothing was changed. Open the list again."}
+
+// namedEvents returns the filter for the events that are ticked or confirmed.
+func namedEvents(form url.Values) (outbox.Filter, error) {
+	if !form.Has("event") {
+		return outbox.Filter{}, problem{http.StatusBadRequest, "No event is ticked."}
 	}
+	named, err := decodeSelection(form["event"])
+	return outbox.Filter{State: searchOf(form).State, Only: &named}, err
+}
+
+// searchedEvents returns the filter of a form's search. A field that got lost must not widen it,
+// and a search cannot stand in for the events of a confirmation.
+func searchedEvents(form url.Values) (outbox.Filter, error) {
+	s := searchOf(form)
+	for name, value := range s.fields() {
+		if !slices.Equal(form[name], []string{value}) {
+			return outbox.Filter{}, errIncompleteForm
+		}
+	}
+	if form.Has("confirmed") {
+		return outbox.Filter{}, errIncompleteForm
+	}
+	return s.Filter, nil
+}
+
+func (d *Dashboard) confirm(ctx context.Context, s search, filter outbox.Filter) (page, error) {
+	selected, err := d.admin.Select(ctx, filter, maxConfirmed+1)
+	if err != nil {
+		return page{}, err
+	}
+	if len(selected) == 0 {
+		return page{}, problem{http.StatusNotFound, fmt.Sprintf("These events are no longer %s, so there is nothing to discard.", s.State)}
+	}
+	capped := len(selected) > maxConfirmed
+	selected = selected[:min(len(selected), maxConfirmed)]
 	return page{Template: "confirm", Title: "Discard", Tab: "events", Data: struct {
 		Search search
-		Form   url.Values
+		Events string
 		Total  outbox.Count
-	}{s, form, total}}, nil
+		Capped bool
+	}{s, encodeSelection(selected), outbox.Count{N: int64(len(selected))}, capped}}, nil
 }

@@ -73,8 +73,14 @@ func TestGuards(t *testing.T) {
 	require.Equal(t, http.StatusUnauthorized, status(dashboard.Config{Authorize: dashboard.BasicAuth("ops", "")}, "", login("")))
 	require.Equal(t, http.StatusForbidden, status(guarded, discard, login("pw"), func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "cross-site") }))
 	require.Equal(t, http.StatusForbidden, status(dashboard.Config{ReadOnly: true}, discard))
-	require.Equal(t, http.StatusOK, status(dashboard.Config{}, "action=discard-all&state=dead"), "it asks first")
-	for _, form := range []string{"action=discard&confirmed=", "action=discard&confirmed=&seq=x", "action=drop", "action=retry-all&state=pending"} {
+	require.Equal(t, http.StatusOK, status(dashboard.Config{}, "action=discard-all&state=dead&id=&type=&key="), "it asks first")
+	for _, form := range []string{
+		"action=discard&state=dead&confirmed=", "action=discard&state=dead&confirmed=&event=", "action=discard&state=dead&confirmed=&event=AAAA",
+		"action=discard&state=dead&confirmed=&seq=1", "action=discard-all&state=dead&id=&type=&key=&confirmed=", "action=drop&state=dead",
+		"action=retry-all&state=pending&id=&type=&key=", "action=retry-all&id=&type=&key=", "action=retry-all&state=&id=&type=&key=",
+		"action=retry-all&state=dead&id=&type=", "action=retry-all&state=dead&id=+&type=&key=", "action=retry-all&state=dead&id=&type=&key=&key=7",
+		"action=retry-all&state=dead&id=&type=&key=%zz",
+	} {
 		require.Equal(t, http.StatusBadRequest, status(dashboard.Config{}, form), form)
 	}
 	testenv.AwaitCount(t, o, outbox.Dead, 1)
@@ -82,26 +88,28 @@ func TestGuards(t *testing.T) {
 
 func TestPages(t *testing.T) {
 	o, _ := troubled(t, 3)
+	first := "view=event&event=" + boxes(t, o, "view=events")[0]
 	for query, want := range map[string]struct {
 		status int
 		text   string
 	}{
-		"":                        {200, "Dead letters need a retry"},
-		"view=forwarders":         {200, "0 of 1 without an owner"},
-		"view=events&key=+2+":     {200, "1 found"},
-		"view=events&state=Held":  {200, "No held events"},
-		"view=events&id=nonsense": {400, "is not a UUID"},
-		"view=events&state=<i>":   {400, "&lt;i&gt;"},
-		"view=event&seq=1":        {200, "9007199254740993"},
-		"view=event&seq=99":       {404, "does not hold this event"},
-		"view=other":              {404, "no such page"},
+		"":                              {200, "Dead letters need a retry"},
+		"view=forwarders":               {200, "0 of 1 without an owner"},
+		"view=events&key=+2+":           {200, "1 found"},
+		"view=events&state=Held":        {200, "No held events"},
+		"view=events&id=nonsense":       {200, "No dead events"},
+		"view=events&state=<i>":         {400, "&lt;i&gt;"},
+		first:                           {200, "9007199254740993"},
+		"view=event&seq=1":              {400, "does not name its events"},
+		"view=event&event=AgAAAAAAAAAA": {404, "does not hold this event"},
+		"view=other":                    {404, "no such page"},
 	} {
 		status, body := request(t, o, dashboard.Config{}, query, "")
 		require.Equal(t, want.status, status, query)
 		require.Contains(t, body, want.text)
 		require.NotRegexp(t, "<img|<b>|\u202e|https?://", body)
 	}
-	_, body := request(t, o, dashboard.Config{HidePayloads: true}, "view=event&seq=1", "")
+	_, body := request(t, o, dashboard.Config{HidePayloads: true}, first, "")
 	require.Contains(t, body, "tenant")
 	require.NotContains(t, body, "secret")
 }

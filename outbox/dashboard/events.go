@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -37,10 +38,15 @@ func searchOf(values url.Values) search {
 	}}
 }
 
+// fields returns the search's values, apart from the state, by their names in links and forms.
+func (s search) fields() map[string]string {
+	return map[string]string{"id": s.ID, "type": s.Key.Type, "key": s.Key.ID}
+}
+
 // In links to the same search in a state.
 func (s search) In(state outbox.State) template.URL {
 	values := url.Values{"view": {"events"}, "state": {string(state)}}
-	for name, value := range map[string]string{"id": s.ID, "type": s.Key.Type, "key": s.Key.ID} {
+	for name, value := range s.fields() {
 		if value != "" {
 			values.Set(name, value)
 		}
@@ -55,7 +61,7 @@ func (d *Dashboard) actionsFor(state outbox.State) actions {
 	if d.config.ReadOnly {
 		return actions{}
 	}
-	return actions{state == outbox.Dead || state == outbox.Held, state != outbox.Pending && state != outbox.Delivered}
+	return actions{slices.Contains(outbox.RetryableStates(), state), slices.Contains(outbox.DiscardableStates(), state)}
 }
 
 func number(text string) int64 {
@@ -93,12 +99,11 @@ func (d *Dashboard) events(r *http.Request) (page, error) {
 }
 
 func (d *Dashboard) event(r *http.Request) (page, error) {
-	query := r.URL.Query()
-	filter := outbox.Filter{Seq: number(query.Get("seq"))}
-	if filter.Seq <= 0 {
-		return page{}, outbox.ErrNotFound
+	named, err := decodeSelection(r.URL.Query()["event"])
+	if err != nil || len(named) != 1 {
+		return page{}, errBadSelection
 	}
-	entry, err := d.admin.Show(r.Context(), filter)
+	entry, err := d.admin.Show(r.Context(), outbox.Filter{Only: &named})
 	if err != nil {
 		return page{}, err
 	}

@@ -1,6 +1,6 @@
 document.addEventListener("change", ({ target }) => {
   if (target.id !== "tick-all") return;
-  for (const box of target.form.querySelectorAll("input[name=seq]")) box.checked = target.checked;
+  for (const box of target.form.querySelectorAll("input[name=event]")) box.checked = target.checked;
 });
 
 async function refresh() {

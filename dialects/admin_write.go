@@ -4,24 +4,28 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gormbox/gormbox/internal/progress"
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const bulkBatch = 2000
+const (
+	bulkBatch    = 2000
+	bulkAttempts = 3
+)
 
 // Retry implements [outbox.Admin].
 func (s *Store) Retry(ctx context.Context, filter outbox.Filter) (int, error) {
-	return s.bulk(ctx, "retry", filter, []outbox.State{outbox.Dead, outbox.Held},
+	return s.bulk(ctx, "retry", filter, outbox.RetryableStates(),
 		"{update {parked}} SET state = 'held', attempts = 0, strikes = 0, due_at = {now} WHERE state IN ('dead', 'held') AND seq ?")
 }
 
 // Discard implements [outbox.Admin]. It only marks the events: were they deleted here,
 // an event that the owner has read ahead could overtake those that waited behind them.
 func (s *Store) Discard(ctx context.Context, filter outbox.Filter) (int, error) {
-	return s.bulk(ctx, "discard", filter, []outbox.State{outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed},
+	return s.bulk(ctx, "discard", filter, outbox.DiscardableStates(),
 		"{update {parked}} SET state = 'discarded', due_at = CASE WHEN place <> "+behind+" THEN {now} END WHERE seq ?")
 }
 
@@ -40,44 +44,53 @@ func (s *Store) Purge(ctx context.Context, filter outbox.Filter) (int, error) {
 
 // bulk runs a statement on the events that match now, a batch to a transaction. The first state is the default.
 func (s *Store) bulk(ctx context.Context, action string, filter outbox.Filter, states []outbox.State, template string) (done int, err error) {
-	if filter.State = cmp.Or(filter.State, states[0]); !slices.Contains(states, filter.State) {
+	filter.State = cmp.Or(filter.State, states[0])
+	if !slices.Contains(states, filter.State) {
 		return 0, fmt.Errorf("%w: cannot %s %s events, only these: %v", outbox.ErrInvalidFilter, action, filter.State, states)
 	}
-	var sel selection
-	err = s.inspect(ctx, filter, exact, func(on session, selected selection) (err error) {
-		sel = selected
-		sel.upTo, err = on.lastSeq(sel)
-		return err
-	})
-	for err == nil && sel.after < sel.upTo {
-		var changed int
-		if changed, sel.after, err = s.changeBatch(ctx, sel, template); err == nil {
-			done += changed
-			progress.Report(ctx, done)
+	if filter.Only == nil {
+		selected, err := s.Select(ctx, filter, math.MaxInt)
+		if err != nil {
+			return 0, fmt.Errorf("outbox: %s: %w", action, err)
 		}
+		filter.Only = &selected
 	}
+	q, err := s.queryOf(filter)
 	if err != nil {
-		return done, fmt.Errorf("outbox: %s: %w", action, err)
+		return 0, fmt.Errorf("outbox: %s: %w", action, err)
+	}
+	for batch := range slices.Chunk(q.only, bulkBatch) {
+		changed, err := s.changeBatch(ctx, q, batch, template)
+		if err != nil {
+			return done, fmt.Errorf("outbox: %s: %w", action, err)
+		}
+		done += changed
+		progress.Report(ctx, done)
 	}
 	return done, nil
 }
 
-// changeBatch changes the next matches, and returns how far it looked.
-func (s *Store) changeBatch(ctx context.Context, sel selection, template string) (changed int, end int64, err error) {
+// changeBatch changes the events of a batch that still match. It checks their IDs in the
+// transaction that changes them, since each transaction may reach another server.
+func (s *Store) changeBatch(ctx context.Context, q query, batch outbox.Selection, template string) (changed int, err error) {
 	// A failure before the commit is safe to repeat, and may be a deadlock with a forwarder.
-	for attempt, committing := 0, false; attempt < 3 && !committing; attempt++ {
-		err = s.transact(ctx, func(tx session) (err error) {
-			from, args := sel.between(sel.after, sel.upTo, bulkBatch)
-			seqs, err := tx.numbers("SELECT seq"+from+" ORDER BY seq LIMIT ?", args...)
-			if end = sel.upTo; len(seqs) == bulkBatch {
-				end = seqs[bulkBatch-1]
+	for range bulkAttempts {
+		committing := false
+		err = s.transact(ctx, func(tx session) error {
+			found, err := tx.stillMatching(q, batch)
+			if err != nil {
+				return err
 			}
-			if err == nil {
-				changed, err = tx.changeEach(seqs, template)
-			}
+			changed, err = tx.changeEach(positionsOf(found), template)
 			committing = err == nil
 			return err
 		})
+		if err == nil {
+			return changed, nil
+		}
+		if committing { // To repeat a replay would append its events twice.
+			return 0, fmt.Errorf("the commit of %d more events got no confirmation; look whether they changed before you repeat this: %w", changed, err)
+		}
 	}
-	return changed, end, err
+	return 0, err
 }
