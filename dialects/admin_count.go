@@ -9,10 +9,8 @@ import (
 
 const (
 	countCap = 100_000
-	// After a sequence reset, positions jump by a multiple of stretchSize. So they are dense only within a stretch.
-	stretchSize = 1 << 44
-	// maxStretches bounds the queries of an estimate.
-	maxStretches = 100
+	// maxEras bounds the queries of an estimate.
+	maxEras = 100
 )
 
 // Count implements [outbox.Admin].
@@ -53,23 +51,23 @@ func (s session) count(q query) (outbox.Count, error) {
 	return outbox.Count{N: n + int64(density*float64(rest)), Estimated: true}, err
 }
 
-// width returns how many positions the state's events spread over in a range, without the jumps between stretches.
+// width returns how many positions the state's events spread over in a range, without the jumps between eras.
 func (s session) width(q query, after, upTo int64) (width int64, _ error) {
 	inRange := "SELECT seq" + q.inState + " AND seq > ? AND seq <= ? ORDER BY seq"
-	for range maxStretches {
+	for range maxEras {
 		lowest, err := s.numbers(inRange+" LIMIT 1", after, upTo)
 		if err != nil || len(lowest) == 0 {
 			return width, err
 		}
-		stretchEnd := min(lowest[0]|(stretchSize-1), upTo)
-		highest, err := s.numbers(inRange+" DESC LIMIT 1", lowest[0]-1, stretchEnd)
+		eraEnd := min(lowest[0]|(eraLength-1), upTo)
+		highest, err := s.numbers(inRange+" DESC LIMIT 1", lowest[0]-1, eraEnd)
 		if err != nil {
 			return width, err
 		}
 		if len(highest) > 0 {
 			width += highest[0] - lowest[0] + 1
 		}
-		after = stretchEnd
+		after = eraEnd
 	}
 	return width, nil
 }

@@ -36,6 +36,7 @@ func (s *Store) Insert(ctx context.Context, tx Executor, messages ...outbox.Mess
 			return err
 		}
 	}
+	s.Locate(ctx)
 	insert := session.insert
 	if s.config.CDC {
 		insert = session.insertAndDelete

@@ -15,10 +15,10 @@ const ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
 
 // Due implements [outbox.Store].
 func (s *Store) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, err error) {
-	mask := fenceOf(scan.Leases).mask
+	mask := maskOf(scan.Leases)
 	err = s.read(ctx, largeRead, func(on session) error {
 		// This comes first, so that an event that falls due between the two queries is in one of them.
-		until, err := on.numbers("SELECT {micros due_at} - {micros {now}} FROM {parked} WHERE due_at > {now} AND "+inMask+
+		until, err := on.numbers("SELECT {micros due_at} - {micros {now}} FROM {parked} WHERE due_at > {now} AND "+parkedInMask+
 			" ORDER BY due_at LIMIT 1", mask)
 		if err != nil {
 			return err
@@ -35,21 +35,23 @@ func (s *Store) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.Ref
 func (s session) due(mask int64, scan outbox.DueScan) (refs []outbox.Ref, err error) {
 	var (
 		heads    []outbox.Ref
-		head     = outbox.Ref{Parked: true}
+		row      = refRow{parked: true}
 		key      outbox.Key
 		released bool // it has not failed since it came first, so those behind it are likely to follow
 		keys     []outbox.Key
 		lineOf   = map[int64]int{}
 	)
-	err = s.each([]any{&head.Seq, &head.Hash, &head.Size, &key.Type, &key.ID, &released}, func() {
-		if scan.Except[head.Seq] {
+	err = s.each(row.columns(&key.Type, &key.ID, &released), func() {
+		head := row.ref(s.dialect)
+		if scan.Except[head.Mark] {
 			return
 		}
-		if heads = append(heads, s.placed(head)); released && scan.Followers && len(keys)*shortestLine < scan.Limit {
+		heads = append(heads, head)
+		if released && scan.Followers && len(keys)*shortestLine < scan.Limit {
 			lineOf[head.Seq], keys = len(keys), append(keys, key)
 		}
-	}, `SELECT seq, key_hash, size, aggregate_type, aggregate_id, place = `+first+` AND attempts = 0 AND state = 'held'
-		FROM {parked} WHERE due_at <= {now} AND `+inMask+` ORDER BY due_at LIMIT ?`, mask, scan.Limit+len(scan.Except))
+	}, `SELECT `+parkedRefColumns+`, aggregate_type, aggregate_id, place = `+first+` AND attempts = 0 AND state = 'held'
+		FROM {parked} WHERE due_at <= {now} AND `+parkedInMask+` ORDER BY due_at LIMIT ?`, mask, scan.Limit+len(scan.Except))
 	if err != nil || len(keys) == 0 {
 		return heads, err
 	}
@@ -74,17 +76,20 @@ func followers(line []outbox.Ref) []outbox.Ref {
 
 // lines returns the start of each key's line: what holds the key, and then what waits.
 func (s session) lines(keys []outbox.Key, each int) ([][]outbox.Ref, error) {
-	const line = `SELECT CAST(? AS {bigint}), place = ` + behind + `, seq, key_hash, size FROM (
-		SELECT place, seq, key_hash, size FROM {parked} WHERE ` + ofKey + ` AND place < ` + apart + ` ORDER BY place, seq LIMIT ?) line`
-	lines, ref, i := make([][]outbox.Ref, len(keys)), outbox.Ref{Parked: true}, 0
+	const line = `SELECT ` + parkedRefColumns + `, CAST(? AS {bigint}), place = ` + behind + ` AS waits FROM (
+		SELECT place, seq, id, key_hash, size FROM {parked} WHERE ` + ofKey + ` AND place < ` + apart + ` ORDER BY place, seq LIMIT ?) line`
+	lines, row, i, waits := make([][]outbox.Ref, len(keys)), refRow{parked: true}, 0, false
 	for start := 0; start < len(keys); start += keysPerQuery {
 		var args []any
 		chunk := keys[start:min(start+keysPerQuery, len(keys))]
 		for n, key := range chunk {
 			args = append(args, start+n, key.ID, key.Type, each)
 		}
-		err := s.each([]any{&i, &ref.Behind, &ref.Seq, &ref.Hash, &ref.Size}, func() { lines[i] = append(lines[i], s.placed(ref)) },
-			line+strings.Repeat(" UNION ALL "+line, len(chunk)-1)+" ORDER BY 2, 3", args...)
+		err := s.each(row.columns(&i, &waits), func() {
+			ref := row.ref(s.dialect)
+			ref.Behind = waits
+			lines[i] = append(lines[i], ref)
+		}, line+strings.Repeat(" UNION ALL "+line, len(chunk)-1)+" ORDER BY waits, seq", args...)
 		if err != nil {
 			return lines, err
 		}

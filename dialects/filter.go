@@ -38,7 +38,7 @@ const exact = math.MaxInt32
 
 // queryOf checks a filter, and writes it as SQL.
 func (s *Store) queryOf(f outbox.Filter) (query, error) {
-	q := query{state: f.State, upTo: math.MaxInt64}
+	q := query{state: f.State, after: math.MinInt64, upTo: math.MaxInt64}
 	switch f.State {
 	case outbox.Pending:
 		q.inState = " FROM {events} e WHERE 1 = 1"
@@ -58,7 +58,7 @@ func (s *Store) queryOf(f outbox.Filter) (query, error) {
 	for _, field := range []struct{ column, text string }{
 		{"aggregate_type", f.Key.Type}, {"aggregate_id", f.Key.ID}, {"event_type", f.EventType},
 	} {
-		if s.strictColumns() && (!utf8.ValidString(field.text) || strings.ContainsRune(field.text, 0)) {
+		if s.dialect.StrictColumns && (!utf8.ValidString(field.text) || strings.ContainsRune(field.text, 0)) {
 			return q, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, field.text)
 		}
 		if field.text != "" {
@@ -79,10 +79,6 @@ func (s *Store) queryOf(f outbox.Filter) (query, error) {
 	}
 	return q, nil
 }
-
-// strictColumns reports whether the database holds only UUIDs as IDs, and only UTF-8 without NUL as text.
-// In the others a plain INSERT can store anything, and a filter must be able to name it.
-func (s *Store) strictColumns() bool { return s.dialect.Name == "postgres" }
 
 func (q *query) match(condition string, args ...any) {
 	q.matches, q.args = q.matches+" AND "+condition, append(q.args, args...)
@@ -107,11 +103,11 @@ func (q *query) matchTimes(f outbox.Filter) {
 func (s *Store) matchID(q *query, written string) error {
 	id, err := uuid.Parse(strings.TrimSpace(written))
 	switch {
-	case err != nil && s.strictColumns():
+	case err != nil && s.dialect.StrictColumns:
 		return fmt.Errorf("%w: the event ID %.60q is not a UUID", outbox.ErrInvalidFilter, written)
 	case err != nil:
 		q.match("id = {bytes ?}", written)
-	case s.strictColumns() || written == id.String():
+	case s.dialect.StrictColumns || written == id.String():
 		q.match("id = ?", id.String())
 	default:
 		q.match("(id = ? OR id = {bytes ?})", id.String(), written)

@@ -1,6 +1,7 @@
 package dialects
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -100,7 +101,7 @@ func (s *Store) Peek(ctx context.Context, tx Executor) (messages []outbox.Messag
 }
 
 func (s session) list(q query, cursor int64, limit int, payload string) (page outbox.Page, err error) {
-	cursor = max(cursor, q.after)
+	cursor = max(cmp.Or(cursor, q.after), q.after)
 	end, err := s.windowEnd(q, cursor)
 	if err != nil {
 		return page, err

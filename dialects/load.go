@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -27,13 +28,20 @@ const (
 	flagDiscard
 )
 
-const (
-	loadPending = `SELECT ` + messageColumns + `, payload, CASE WHEN ` + isUnordered + ` THEN 1 ELSE 0 END
-		+ CASE WHEN replayed THEN 2 ELSE 0 END + CASE WHEN ` + isBlocked + ` THEN 4 ELSE 0 END
-		+ CASE WHEN deliver_at > {now} THEN 8 ELSE 0 END FROM {events} e WHERE ` + fenceHeld
-	loadParked = `SELECT ` + messageColumns + `, payload, CASE WHEN place = ` + apart + ` THEN 1 ELSE 0 END
-		+ CASE WHEN replayed THEN 2 ELSE 0 END + CASE WHEN state = 'discarded' THEN 16 ELSE 0 END,
-		attempts, strikes FROM {parked} WHERE ` + fenceHeld
+// flagIf adds a flag to a row's number.
+func flagIf(flag int, condition string) string {
+	return " + CASE WHEN " + condition + " THEN " + strconv.Itoa(flag) + " ELSE 0 END"
+}
+
+// maxPayload is the most that is read of one event. A plain INSERT can store more than a connection carries.
+const maxPayload = 256 << 20
+
+var (
+	readColumns = messageColumns + ", CASE WHEN {size} <= " + strconv.Itoa(maxPayload) + " THEN payload END, 0" + flagIf(flagReplayed, "replayed")
+	loadPending = "SELECT " + readColumns + flagIf(flagUnordered, isUnordered) + flagIf(flagBlocked, isBlocked) +
+		flagIf(flagEarly, "deliver_at > {now}") + " FROM {events} e WHERE " + fenceHeld
+	loadParked = "SELECT " + readColumns + flagIf(flagUnordered, "place = "+apart) + flagIf(flagDiscard, "state = 'discarded'") +
+		", attempts, strikes FROM {parked} WHERE " + fenceHeld
 )
 
 // row receives the columns of a message.
@@ -55,15 +63,22 @@ func (r *row) message() (outbox.Message, error) {
 	m := r.Message
 	m.Topic, m.ContentType = r.topic.String, cmp.Or(r.contentType.String, outbox.ContentTypeJSON)
 	m.Topic, m.OccurredAt = m.TopicOrDefault(), time.UnixMicro(r.occurredAt).UTC()
-	if m.EventType == "" {
+	switch {
+	case m.EventType == "":
 		return m, errors.New("the stored event has no event_type")
+	case m.ID == "":
+		return m, errors.New("the stored event has no id")
+	case r.occurredAt == sqldialect.Earliest, r.occurredAt == sqldialect.Latest:
+		return m, errors.New("the stored occurred_at is not a time between the years 1 and 9999")
 	}
 	if len(r.metadata) > 0 {
 		var metadata map[string]string
 		if json.Unmarshal(r.metadata, &metadata) != nil {
 			return m, errUnreadableMetadata
 		}
+		// These would take the place of the event's ID at the broker.
 		delete(metadata, outbox.MetadataReplayID)
+		delete(metadata, "_watermill_message_uuid")
 		m.Metadata = metadata
 	}
 	return m, nil
@@ -74,11 +89,11 @@ func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.R
 	records := make([]*outbox.Record, len(refs))
 	err := s.read(ctx, len(refs), func(on session) error {
 		if seqs := seqsOf(refs); isRange(seqs) {
-			return on.load(fenceOf(leases), refs, records)
+			return on.load(leases, refs, records)
 		}
 		for at := 0; at < len(refs); at += s.dialect.MaxSet {
 			end := min(at+s.dialect.MaxSet, len(refs))
-			if err := on.load(fenceOf(leases), refs[at:end], records[at:end]); err != nil {
+			if err := on.load(leases, refs[at:end], records[at:end]); err != nil {
 				return err
 			}
 		}
@@ -87,11 +102,11 @@ func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.R
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(records, func(record *outbox.Record) bool { return record == nil }), nil
+	return records, nil
 }
 
-// load fills each record whose ref it finds.
-func (s session) load(f fence, refs []outbox.Ref, records []*outbox.Record) error {
+// load fills the record of each ref.
+func (s session) load(leases []outbox.Lease, refs []outbox.Ref, records []*outbox.Record) error {
 	if len(refs) == 0 {
 		return nil
 	}
@@ -103,7 +118,7 @@ func (s session) load(f fence, refs []outbox.Ref, records []*outbox.Record) erro
 	if refs[0].Parked {
 		template, columns = loadParked, append(columns, &attempts, &strikes)
 	}
-	seqs, args := seqsOf(refs), []any{f.mask, f.tokens}
+	seqs, args := seqsOf(refs), fenceOf(leases)
 	indexOf := func(seq int64) int { return int(seq - seqs[0]) }
 	if isRange(seqs) {
 		template, args = template+" AND seq BETWEEN ? AND ?", append(args, seqs[0], seqs[len(seqs)-1])
@@ -115,11 +130,17 @@ func (s session) load(f fence, refs []outbox.Ref, records []*outbox.Record) erro
 		}
 		indexOf = func(seq int64) int { return indexes[seq] }
 	}
-	return s.each(columns, func() {
+	err := s.each(columns, func() {
 		i := indexOf(r.seq)
+		if outbox.MarkOf(r.seq, r.ID) != refs[i].Mark {
+			return
+		}
 		record := &outbox.Record{Ref: refs[i], Attempts: int(attempts), Strikes: int(strikes)}
 		records[i] = record
 		record.Message, record.Unreadable = r.message()
+		if record.Size > maxPayload {
+			record.Unreadable = fmt.Errorf("the stored event has %d bytes, over the limit of %d", record.Size, maxPayload)
+		}
 		record.Unordered = flags&flagUnordered != 0 || record.Key == outbox.Key{}
 		record.Blocked, record.Early, record.Discard = flags&flagBlocked != 0, flags&flagEarly != 0, flags&flagDiscard != 0
 		if flags&flagReplayed != 0 {
@@ -129,6 +150,10 @@ func (s session) load(f fence, refs []outbox.Ref, records []*outbox.Record) erro
 			record.Metadata[outbox.MetadataReplayID] = record.ID + "-" + strconv.FormatInt(r.seq, 10)
 		}
 	}, template, args...)
+	if err != nil || !slices.Contains(records, nil) {
+		return err
+	}
+	return cmp.Or(s.checkFence(leases), outbox.ErrGone)
 }
 
 func seqsOf(refs []outbox.Ref) sqldialect.Set {

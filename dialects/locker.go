@@ -2,14 +2,18 @@ package dialects
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/gormbox/gormbox/internal/sqldialect"
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const liveForwarders = "SELECT id FROM {forwarders} WHERE expires_at > {now}"
+const (
+	liveForwarders = "SELECT id FROM {forwarders} WHERE expires_at > {now}"
+	isPartition    = "id >= 0 AND id < ?"
+)
 
 // Heartbeat implements [outbox.Store].
 func (s *Store) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
@@ -22,24 +26,32 @@ func (s *Store) Heartbeat(ctx context.Context, forwarder string, lease time.Dura
 
 // Survey implements [outbox.Store].
 func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
-	const forwarderRow, dueRow = -1, -2
+	const forwarderRow, dueRow, readOnlyRow = -1, -2, -3
 	var (
 		survey = outbox.Survey{Partitions: make([]outbox.Partition, s.dialect.Partitions)}
-		row    outbox.Partition
+		id     int
+		token  int64
+		name   string
 	)
-	err := s.pool(ctx).each([]any{&row.Partition, &row.Token, &row.Owner}, func() {
-		switch row.Partition {
+	for i := range survey.Partitions {
+		survey.Partitions[i].Partition = i
+	}
+	err := s.pool(ctx).each([]any{&id, &token, &name}, func() {
+		switch id {
 		case forwarderRow:
-			survey.Forwarders = append(survey.Forwarders, row.Owner)
+			survey.Forwarders = append(survey.Forwarders, name)
 		case dueRow:
 			survey.Due = true
+		case readOnlyRow:
+			survey.ReadOnly = true
 		default:
-			survey.Partitions[row.Partition] = row
+			survey.Partitions[id] = outbox.Partition{Lease: leaseOf(id, token), Owner: name}
 		}
-	}, `SELECT id, token, owner FROM {partitions}
+	}, `SELECT id, token, owner FROM {partitions} WHERE `+isPartition+`
+		UNION ALL SELECT -3, 0, '' FROM (SELECT 1 AS one) session WHERE {readonly}
 		UNION ALL SELECT -1, 0, id FROM (`+liveForwarders+`) live
 		UNION ALL SELECT -2, 0, '' FROM (SELECT MIN(due_at) AS due_at FROM {parked} WHERE due_at IS NOT NULL) first_due
-			WHERE due_at < {after 1000000}`)
+			WHERE due_at < {after 1000000}`, s.dialect.Partitions)
 	slices.Sort(survey.Forwarders)
 	for i, partition := range survey.Partitions {
 		if !slices.Contains(survey.Forwarders, partition.Owner) {
@@ -51,67 +63,44 @@ func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
 
 // Claim implements [outbox.Store].
 func (s *Store) Claim(ctx context.Context, forwarder string, n int) error {
-	err := s.transact(ctx, func(tx session) error {
-		free, err := tx.numbers("SELECT id FROM {partitions} WHERE owner NOT IN ("+liveForwarders+") ORDER BY id LIMIT ? {claim}", n)
-		if err == nil {
-			_, err = tx.changeEach(free, "{update {partitions}} SET owner = {bytes ?}, token = token + 1 WHERE id ?", forwarder)
+	return s.transact(ctx, func(tx session) error {
+		if err := tx.restorePartitions(); err != nil {
+			return err
 		}
-		return err
+		free, err := tx.numbers("SELECT id FROM {partitions} WHERE "+isPartition+" AND owner NOT IN ("+liveForwarders+") ORDER BY id LIMIT ? {claim}",
+			s.dialect.Partitions, n)
+		if err != nil {
+			return err
+		}
+		token := storedToken(outbox.Lease{Token: 1 + rand.Int64N(maxToken)})
+		if _, err := tx.changeEach(free, "{update {partitions}} SET owner = {bytes ?}, token = ? WHERE id ?", forwarder, token); err != nil {
+			return err
+		}
+		return tx.exec("DELETE FROM {forwarders} WHERE expires_at < {after ?}", -time.Hour.Microseconds())
 	})
+}
+
+// restorePartitions puts back the rows that somebody has deleted, as a test's cleaner does.
+func (s session) restorePartitions() error {
+	present, err := s.numbers("SELECT id FROM {partitions}")
 	if err != nil {
 		return err
 	}
-	return s.pool(ctx).exec("DELETE FROM {forwarders} WHERE expires_at < {after ?}", -time.Hour.Microseconds())
+	for id := range int64(s.dialect.Partitions) {
+		if slices.Contains(present, id) {
+			continue
+		}
+		if err := s.exec("INSERT INTO {partitions} (id) VALUES (?)", id); err != nil {
+			return fmt.Errorf("outbox: rows of the partitions table are missing or hidden, and cannot be put back: %w", err)
+		}
+	}
+	return nil
 }
 
 // Release implements [outbox.Store].
 func (s *Store) Release(ctx context.Context, leases []outbox.Lease) error {
-	byToken := map[int64]sqldialect.Set{}
-	for _, lease := range leases {
-		byToken[lease.Token] = append(byToken[lease.Token], int64(lease.Partition))
-	}
 	return s.transact(ctx, func(tx session) error {
-		for token, ids := range byToken {
-			if err := tx.exec("{update {partitions}} SET owner = '', token = token + 1 WHERE token = ? AND id ?", token, ids); err != nil {
-				return err
-			}
-		}
-		return nil
+		_, err := tx.changeLeases(leases, "owner = '', token = token + 1")
+		return err
 	})
-}
-
-// fence is a set of leases, as SQL sees it. Tokens only rise, so their sum is unchanged only if each is.
-type fence struct {
-	ids    sqldialect.Set
-	mask   int64
-	tokens int64
-}
-
-// Conditions on a fence's fields.
-const (
-	pendingInMask = "(CAST(? AS {bigint}) >> {partition {hash}}) & 1 <> 0"
-	inMask        = "(CAST(? AS {bigint}) >> {partition key_hash}) & 1 <> 0"
-	fenceHeld     = "(SELECT SUM(token) FROM {partitions} WHERE (CAST(? AS {bigint}) >> id) & 1 <> 0) = CAST(? AS {bigint})"
-)
-
-func fenceOf(leases []outbox.Lease) (f fence) {
-	for _, lease := range leases {
-		f.ids = append(f.ids, int64(lease.Partition))
-		f.mask |= 1 << lease.Partition
-		f.tokens += lease.Token
-	}
-	return f
-}
-
-// holdFence keeps the leases from changing hands until the transaction ends.
-func (s session) holdFence(f fence) error {
-	tokens, err := s.numbers("SELECT token FROM {partitions} WHERE id ? ORDER BY id {share}", f.ids)
-	sum := int64(0)
-	for _, token := range tokens {
-		sum += token
-	}
-	if err == nil && sum != f.tokens {
-		return outbox.ErrLeaseLost
-	}
-	return err
 }

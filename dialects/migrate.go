@@ -2,7 +2,6 @@ package dialects
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,8 +22,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if !errors.Is(err, errMissingTable) && !errors.Is(err, errOldSchema) {
 		return err
 	}
-	err = s.onConnection(ctx, s.dialect.LockMigrations, s.dialect.UnlockMigrations, func(conn *sql.Conn) error {
-		locked := session{s, ctx, conn}
+	err = s.within(ctx, s.dialect.Migration, func(locked session) error {
 		if err := locked.exec(createMigrations); err != nil {
 			return err
 		}
@@ -32,17 +30,12 @@ func (s *Store) Migrate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, statement := range s.migrationsAfter(version) {
-			if err := locked.exec(statement); err != nil {
-				return err
-			}
-		}
-		return nil
+		return locked.execAll(s.migrationsAfter(version))
 	})
 	if err != nil {
 		return fmt.Errorf("outbox: migrate: %w", err)
 	}
-	return nil
+	return s.Check(ctx)
 }
 
 // MigrationSQL returns what Migrate would run on a schema of the given version, for another
@@ -54,7 +47,7 @@ func (s *Store) MigrationSQL(version int) string {
 	}
 	var script strings.Builder
 	for _, statement := range statements {
-		script.WriteString(s.sql.Expand(statement) + ";\n\n")
+		script.WriteString(s.tables.configured.Expand(statement) + ";\n\n")
 	}
 	return script.String()
 }
@@ -76,11 +69,22 @@ func (s *Store) Check(ctx context.Context) error {
 	if err := s.dialect.CheckServer(ctx, s.db); err != nil {
 		return err
 	}
-	version, err := s.pool(ctx).version()
-	if err == nil && version < len(s.dialect.Migrations) {
-		return fmt.Errorf("%w: %w", outbox.ErrIncompatible, errOldSchema)
+	on := s.pool(ctx)
+	version, err := on.version()
+	if err != nil {
+		return err
 	}
-	return err
+	// A test's cleaner may have emptied the record. The inbox is the last table of version 1.
+	if version == 0 && on.each(nil, nil, "SELECT 1 FROM {inbox} WHERE 1 = 0") == nil {
+		version = 1
+	}
+	switch {
+	case version < len(s.dialect.Migrations):
+		return fmt.Errorf("%w: %w", outbox.ErrIncompatible, errOldSchema)
+	case s.dialect.CheckEvents != nil:
+		return s.explain(s.dialect.CheckEvents(ctx, s.db, s.eventsTable()))
+	}
+	return nil
 }
 
 // version returns the schema's version, or an error if that is too new for this code.

@@ -2,6 +2,7 @@ package dialects
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -28,21 +29,39 @@ const (
 // longList is the length from which a list of events is likely to reach its limit.
 const longList = 4096
 
-// refs runs a query for the position, hash and size of up to limit pending events.
+// refs runs a query for the position, ID, hash and size of up to limit pending events.
 func (s session) refs(limit int, template string, args ...any) (refs []outbox.Ref, err error) {
-	var seq, hash, size int64 // Other types would be converted through text.
-	err = s.each([]any{&seq, &hash, &size}, func() {
+	var r refRow
+	err = s.each(r.columns(), func() {
 		if len(refs) == longList { // By itself, append would copy it five times over.
 			refs = slices.Grow(refs, max(0, limit-longList))
 		}
-		refs = append(refs, s.placed(outbox.Ref{Seq: seq, Hash: hash, Size: int(size)}))
+		refs = append(refs, r.ref(s.dialect))
 	}, template, args...)
 	return refs, err
 }
 
-func (s *Store) placed(ref outbox.Ref) outbox.Ref {
-	ref.Partition = int(ref.Hash & int64(s.dialect.Partitions-1))
-	return ref
+// refRow receives the columns of a ref. Other types of numbers would be converted through text.
+type refRow struct {
+	seq, hash, size int64
+	id              string
+	parked          bool
+}
+
+const (
+	pendingRefColumns = "seq, {id id}, {hash}, {size}"
+	parkedRefColumns  = "seq, {id id}, key_hash, size"
+)
+
+func (r *refRow) columns(more ...any) []any {
+	return append([]any{&r.seq, &r.id, &r.hash, &r.size}, more...)
+}
+
+func (r *refRow) ref(dialect Dialect) outbox.Ref {
+	return outbox.Ref{
+		Mark: outbox.MarkOf(r.seq, r.id), Hash: r.hash, Partition: int(r.hash & int64(dialect.Partitions-1)),
+		Size: int(r.size), Parked: r.parked,
+	}
 }
 
 // Scan implements [outbox.Store].
@@ -59,44 +78,69 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error
 }
 
 func (s *Store) scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, err error) {
-	template, args := "SELECT seq, {hash}, {size} FROM {events} WHERE 1 = 1", []any{}
-	if len(scan.Leases) < s.dialect.Partitions {
-		template, args = template+" AND "+pendingInMask, append(args, fenceOf(scan.Leases).mask)
+	mark := s.markFor(ctx, scan.Leases)
+	refs, err = s.scanAbove(ctx, scan, mark)
+	if err == nil && mark.refutedBy(refs) {
+		s.watermark.reset(time.Now())
+		mark = scanMark{}
+		refs, err = s.scanAbove(ctx, scan, mark)
 	}
-	if len(scan.Except) > 0 {
-		template, args = template+" AND NOT ({hash} ?)", append(args, sqldialect.Set(scan.Except))
-	}
-	mark, err := s.markFloor(ctx, scan.Leases)
 	if err != nil {
 		return nil, err
 	}
-	if mark.start > 0 {
-		template += " AND seq >= CASE WHEN " + s.dialect.Epoch + " = ? THEN CAST(? AS {bigint}) ELSE 0 END"
-		args = append(args, s.sql.Expand("{events}"), mark.epoch, mark.start)
-	}
-	err = s.read(ctx, 0, func(on session) error {
-		refs, err = on.refs(scan.Limit, template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)...)
-		return err
-	})
-	s.floor.raise(mark, scan, refs, err)
+	s.watermark.raise(mark, scan, refs)
 	if len(refs) >= largeRead {
 		s.busyUntil.Store(time.Now().Add(busyPeriod).UnixNano())
 	}
+	return refs, nil
+}
+
+func (s *Store) scanAbove(ctx context.Context, scan outbox.Scan, mark scanMark) (refs []outbox.Ref, err error) {
+	err = s.read(ctx, 0, func(on session) error {
+		template, args := s.fromHead(mark.lowest())
+		template = "SELECT " + pendingRefColumns + " FROM {events} WHERE " + template
+		if len(scan.Leases) < s.dialect.Partitions {
+			template, args = template+" AND "+pendingInMask, append(args, maskOf(scan.Leases))
+		}
+		if len(scan.Except) > 0 {
+			template, args = template+" AND NOT ({hash} ?)", append(args, sqldialect.Set(scan.Except))
+		}
+		template, args = template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)
+		if mark.incarnation != "" { // The same statement tests the mark, and adds a row if that does not hold.
+			sequence := s.dialect.Sequence
+			template = "(" + template + ") UNION ALL SELECT 0, '', 0, ? WHERE " + sequence.Incarnation + " <> ? OR " + sequence.Last + " < ?"
+			args = append(args, refutation, s.eventsTable(), mark.incarnation, s.eventsTable(), mark.highest)
+		}
+		refs, err = on.refs(scan.Limit, template, args...)
+		return err
+	})
 	return refs, err
+}
+
+// fromHead returns the condition for the pending events from a position on. If the sequence was set back
+// below some events, it is the condition for those alone: they are older than all that it has numbered since.
+func (s *Store) fromHead(lowest int64) (string, []any) {
+	if s.dialect.Sequence == nil {
+		return "1 = 1", nil
+	}
+	return "seq >= COALESCE((SELECT seq FROM {events} WHERE seq > " + s.dialect.Sequence.Last + " ORDER BY seq LIMIT 1), ?)",
+		[]any{s.eventsTable(), lowest}
 }
 
 // Sample implements [outbox.Store]. It takes the newest key of each topic, and keys at random.
 func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
-	return s.pool(ctx).refs(limit, `
+	on := s.pool(ctx)
+	fromHead, args := s.fromHead(math.MinInt64)
+	return on.refs(limit, `
 		WITH firsts AS (
-			SELECT MIN(seq) AS seq FROM {events} e WHERE `+pendingInMask+`
+			SELECT MIN(seq) AS seq FROM {events} e WHERE `+fromHead+` AND `+pendingInMask+`
 			GROUP BY {hash}, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),
 		free AS (
 			SELECT e.seq, e.topic, e.aggregate_type FROM firsts JOIN {events} e ON e.seq = firsts.seq
 			WHERE (e.deliver_at IS NULL OR e.deliver_at <= {now}) AND NOT `+isBlocked+`)
-		SELECT e.seq, {hash}, {size} FROM (
+		SELECT e.seq, {id id}, {hash}, {size} FROM (
 			SELECT seq FROM (SELECT MAX(seq) AS seq FROM free GROUP BY topic, aggregate_type ORDER BY {random} LIMIT ?) by_topic
 			UNION SELECT seq FROM (SELECT seq FROM free ORDER BY {random} LIMIT ?) at_random
 		) chosen JOIN {events} e ON e.seq = chosen.seq ORDER BY e.seq`,
-		fenceOf(leases).mask, (limit+1)/2, limit/2)
+		append(args, maskOf(leases), (limit+1)/2, limit/2)...)
 }

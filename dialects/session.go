@@ -3,7 +3,6 @@ package dialects
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,10 +26,16 @@ type session struct {
 	on  Executor
 }
 
-func (s *Store) pool(ctx context.Context) session { return session{s, ctx, s.db} }
+func (s *Store) pool(ctx context.Context) session {
+	s.locate(ctx)
+	return session{s, ctx, s.db}
+}
+
+// eventsTable returns the table's quoted name.
+func (s *Store) eventsTable() string { return s.tables.renderer().Events() }
 
 func (s session) result(template string, args ...any) (sql.Result, error) {
-	statement, args := s.sql.Render(template, args...)
+	statement, args := s.tables.renderer().Render(template, args...)
 	result, err := s.on.ExecContext(s.ctx, statement, args...)
 	return result, s.explain(err)
 }
@@ -64,7 +69,7 @@ func (s session) changeEach(seqs sqldialect.Set, template string, args ...any) (
 
 // each scans every row of a query into columns, and calls visit, which may be nil.
 func (s session) each(columns []any, visit func(), template string, args ...any) error {
-	statement, args := s.sql.Render(template, args...)
+	statement, args := s.tables.renderer().Render(template, args...)
 	rows, err := s.on.QueryContext(s.ctx, statement, args...)
 	if err != nil {
 		return s.explain(err)
@@ -101,55 +106,48 @@ func (s *Store) explain(err error) error {
 	return err
 }
 
-// onConnection runs work on one connection, between two statements. If the second is not reached,
-// the connection is closed: the pool is the application's, and must not get it back changed.
-func (s *Store) onConnection(ctx context.Context, before []string, after string, work func(*sql.Conn) error) error {
+func (s session) execAll(templates []string) error {
+	for _, template := range templates {
+		if err := s.exec(template); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// within runs work on one connection, inside a bracket. If the end is not reached, the connection
+// is rolled back or closed: the pool is the application's, and must not get it back changed.
+func (s *Store) within(ctx context.Context, bracket sqldialect.Bracket, work func(session) error) error {
+	s.locate(ctx)
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	on := session{s, ctx, conn}
-	for _, statement := range before {
-		if err == nil {
-			err = on.exec(statement)
+	on, ended := session{s, ctx, conn}, false
+	defer func() {
+		switch {
+		case ended:
+		case s.dialect.Embedded:
+			_, _ = conn.ExecContext(context.WithoutCancel(ctx), "ROLLBACK") // It fails if no transaction is open.
+		default:
+			discard(conn)
 		}
+	}()
+	if err := on.execAll(bracket.Begin); err != nil {
+		return err
 	}
-	if err == nil {
-		err = work(conn)
+	if err := work(on); err != nil {
+		return err
 	}
-	if err == nil {
-		err = on.exec(after)
-	}
-	if err != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
-	}
+	err = on.execAll(bracket.End)
+	ended = err == nil
 	return err
 }
 
 // transact runs work in a short transaction of the forwarder's kind.
 func (s *Store) transact(ctx context.Context, work func(session) error) error {
-	run := func(begin func(context.Context, *sql.TxOptions) (*sql.Tx, error)) error {
-		tx, err := begin(ctx, &sql.TxOptions{Isolation: s.dialect.Isolation})
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
-		in := session{s, ctx, tx}
-		if s.dialect.Begin != "" {
-			if err := in.exec(s.dialect.Begin); err != nil {
-				return err
-			}
-		}
-		if err := work(in); err != nil {
-			return err
-		}
-		return tx.Commit()
-	}
-	if s.dialect.Borrow == "" {
-		return run(s.db.BeginTx)
-	}
-	return s.onConnection(ctx, []string{s.dialect.Borrow}, s.dialect.Return, func(conn *sql.Conn) error { return run(conn.BeginTx) })
+	return s.within(ctx, s.dialect.Transaction, work)
 }
 
 const (

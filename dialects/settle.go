@@ -1,7 +1,9 @@
 package dialects
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,11 +16,15 @@ import (
 const (
 	// ownColumns are an event's own, and copiedColumns those that go with it from table to table.
 	ownColumns    = "id, aggregate_type, aggregate_id, event_type, topic, content_type, occurred_at, metadata, payload"
-	copiedColumns = ownColumns + ", seq, created_at, replayed, key_hash, size, unordered"
-	copiedValues  = ownColumns + ", seq, created_at, replayed, {hash}, {size}, " + isUnordered
+	copiedColumns = ownColumns + ", created_at, replayed, key_hash, size, unordered"
+	copiedValues  = ownColumns + ", created_at, replayed, {hash}, {size}, " + isUnordered
 
-	park   = `INSERT INTO {parked} (` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT ` + copiedValues + `, `
-	retain = `INSERT INTO {delivered} (processed_at, ` + copiedColumns + `) SELECT {now}, `
+	// Both take the shift of the positions as their first parameter.
+	park   = `INSERT INTO {parked} (seq, ` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT seq + ?, ` + copiedValues + `, `
+	retain = `INSERT INTO {delivered} (seq, processed_at, ` + copiedColumns + `) SELECT seq + ?, {now}, `
+
+	// isNamed takes the positions and the IDs of some events.
+	isNamed = "e.seq ? AND {idkey e.id} ?"
 
 	keysPerQuery = 100
 )
@@ -26,33 +32,85 @@ const (
 // change is what a group of outcomes has in common.
 type change struct {
 	parked  bool
+	era     int64
 	verdict outbox.Verdict
 	failure outbox.Failure
 }
 
+func changeOf(outcome *outbox.Outcome) change {
+	c := change{parked: outcome.Parked, era: eraOf(outcome.Seq), verdict: outcome.Verdict}
+	if outcome.Failure != nil {
+		c.failure = *outcome.Failure
+	}
+	return c
+}
+
+func (c change) table() string {
+	if c.parked {
+		return "{parked}"
+	}
+	return "{events}"
+}
+
+// mayRelease reports whether the change can leave waiting events with none ahead of them.
+func (c change) mayRelease() bool {
+	return c.parked || c.verdict == outbox.Wait || c.verdict == outbox.Bury
+}
+
+// group is up to a statement's worth of events with one change. Both lists are in the order of the positions.
+type group struct {
+	change
+	seqs sqldialect.Set
+	ids  sqldialect.IDs
+}
+
+func groupsOf(outcomes []outbox.Outcome, size int) (groups []group) {
+	type event struct {
+		seq   int64
+		index int
+	}
+	events := make([]event, len(outcomes))
+	for i := range outcomes {
+		events[i] = event{outcomes[i].Seq, i}
+	}
+	slices.SortFunc(events, func(a, b event) int { return cmp.Compare(a.seq, b.seq) })
+	open, at := map[change]int{}, -1
+	for _, e := range events {
+		outcome := &outcomes[e.index]
+		c := changeOf(outcome)
+		found := at >= 0 && groups[at].change == c
+		if !found {
+			at, found = open[c]
+		}
+		if !found || len(groups[at].seqs) == size {
+			at, open[c] = len(groups), len(groups)
+			groups = append(groups, group{change: c})
+		}
+		groups[at].seqs, groups[at].ids = append(groups[at].seqs, e.seq), append(groups[at].ids, outcome.ID)
+	}
+	return groups
+}
+
+// Complete implements [outbox.Store].
+func (s *Store) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+	groups := groupsOf(outcomes, s.dialect.MaxSet)
+	return s.transact(ctx, func(tx session) error { return tx.applyAll(groups) })
+}
+
 // Settle implements [outbox.Store].
 func (s *Store) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
-	groups, touched := map[change]sqldialect.Set{}, map[outbox.Key]struct{}{}
-	for run := outcomes; len(run) > 0; {
-		c, n := changeOf(run[0]), 0
-		seqs := groups[c]
-		for ; n < len(run) && changeOf(run[n]) == c; n++ {
-			seqs = append(seqs, run[n].Seq)
-			if c.mayRelease() && run[n].Key != (outbox.Key{}) {
-				touched[run[n].Key] = struct{}{}
-			}
+	groups, touched := groupsOf(outcomes, s.dialect.MaxSet), map[outbox.Key]struct{}{}
+	for _, outcome := range outcomes {
+		if changeOf(&outcome).mayRelease() && outcome.Key != (outbox.Key{}) {
+			touched[outcome.Key] = struct{}{}
 		}
-		groups[c], run = seqs, run[n:]
 	}
 	return s.transact(ctx, func(tx session) error {
-		if err := tx.holdFence(fenceOf(leases)); err != nil {
+		if err := tx.advanceLeases(leases); err != nil {
 			return err
 		}
-		for c, seqs := range groups {
-			slices.Sort(seqs)
-			if err := tx.apply(c, seqs); err != nil {
-				return err
-			}
+		if err := tx.applyAll(groups); err != nil {
+			return err
 		}
 		for keys := range slices.Chunk(slices.Collect(maps.Keys(touched)), keysPerQuery) {
 			if err := tx.promote(keys); err != nil {
@@ -63,59 +121,71 @@ func (s *Store) Settle(ctx context.Context, leases []outbox.Lease, outcomes []ou
 	})
 }
 
-func changeOf(outcome outbox.Outcome) change {
-	c := change{parked: outcome.Parked, verdict: outcome.Verdict}
-	if outcome.Failure != nil {
-		c.failure = *outcome.Failure
+func (s session) applyAll(groups []group) error {
+	// A key's events can be in several groups, and must keep their order: all are shifted alike.
+	parking := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !g.parks() })
+	parkShift, err := s.shiftInto(parkedTable, parking...)
+	if err != nil {
+		return err
 	}
-	return c
-}
-
-// mayRelease reports whether the change can leave waiting events with none ahead of them.
-func (c change) mayRelease() bool {
-	return c.parked || c.verdict == outbox.Wait || c.verdict == outbox.Bury
-}
-
-func (s session) apply(c change, seqs sqldialect.Set) (err error) {
-	table, values := "{events}", copiedValues
-	if c.parked {
-		table, values = "{parked}", copiedColumns
-	}
-	switch c.verdict {
-	case outbox.Delete:
-	case outbox.Retain: // A replay's original is there already.
-		_, err = s.changeEach(seqs, retain+values+" FROM "+table+" e WHERE NOT replayed AND seq ?")
-	case outbox.Wait:
-		_, err = s.changeEach(seqs, park+"'waiting', "+behind+", 0, 0, '', NULL FROM {events} e WHERE seq ?")
-	case outbox.Postpone:
-		_, err = s.changeEach(seqs, park+"'delayed', "+apart+", 0, 0, '', deliver_at FROM {events} e WHERE seq ?")
-	case outbox.Hold, outbox.Bury:
-		if err = s.recordFailure(c, seqs); c.parked {
+	for _, g := range groups {
+		if err := s.apply(g, parkShift); err != nil {
 			return err
 		}
 	}
-	if err == nil {
-		_, err = s.changeEach(seqs, "{delete "+table+"} WHERE seq ?")
-	}
-	return err
+	return nil
 }
 
-func (s session) recordFailure(c change, seqs sqldialect.Set) error {
-	state, place, dueAt := "'dead'", apart, "NULL"
-	args := []any{c.failure.Attempts, c.failure.Strikes, c.failure.Error}
-	if c.verdict == outbox.Hold {
-		state, dueAt, args = "'held'", "{after ?}", append(args, c.failure.RetryIn.Microseconds())
+// parks reports whether the group's events move to the parked table.
+func (g group) parks() bool {
+	return !g.parked && g.verdict != outbox.Delete && g.verdict != outbox.Retain
+}
+
+func (s session) apply(g group, parkShift int64) (err error) {
+	const fromEvents = " FROM {events} e WHERE " + isNamed
+	switch g.verdict {
+	case outbox.Delete:
+	case outbox.Retain:
+		err = s.retain(g)
+	case outbox.Wait:
+		err = s.exec(park+"'waiting', "+behind+", 0, 0, '', NULL"+fromEvents, parkShift, g.seqs, g.ids)
+	case outbox.Postpone:
+		err = s.exec(park+"'delayed', "+apart+", 0, 0, '', deliver_at"+fromEvents, parkShift, g.seqs, g.ids)
+	case outbox.Hold, outbox.Bury:
+		state, place, dueAt := "'dead'", apart, "NULL"
+		args := []any{g.failure.Attempts, g.failure.Strikes, []byte(g.failure.Error)}
+		if g.verdict == outbox.Hold {
+			state, dueAt, args = "'held'", "{after ?}", append(args, g.failure.RetryIn.Microseconds())
+		}
+		if g.failure.HoldsKey {
+			place = first
+		}
+		args = append(args, g.seqs, g.ids)
+		if g.parked {
+			return s.exec("{update {parked}} SET state = "+state+", place = "+place+", attempts = ?, strikes = ?, last_error = {text ?}, due_at = "+dueAt+
+				" WHERE state <> 'discarded' AND seq ? AND {idkey id} ?", args...)
+		}
+		err = s.exec(park+state+", "+place+", ?, ?, {text ?}, "+dueAt+fromEvents, append([]any{parkShift}, args...)...)
+	default:
+		return fmt.Errorf("outbox: unknown verdict %d", g.verdict)
 	}
-	if c.failure.HoldsKey {
-		place = first
+	if err != nil {
+		return err
 	}
-	template := park + state + ", " + place + ", ?, ?, {bytes ?}, " + dueAt + " FROM {events} e WHERE seq ?"
-	if c.parked {
-		template = "{update {parked}} SET state = " + state + ", place = " + place +
-			", attempts = ?, strikes = ?, last_error = {bytes ?}, due_at = " + dueAt + " WHERE state <> 'discarded' AND seq ?"
+	return s.exec("{delete "+g.table()+"} WHERE seq ? AND {idkey id} ?", g.seqs, g.ids)
+}
+
+// retain copies events to the history, except for replays, whose originals are there.
+func (s session) retain(g group) error {
+	shift, err := s.shiftInto(deliveredTable, g)
+	if err != nil {
+		return err
 	}
-	_, err := s.changeEach(seqs, template, args...)
-	return err
+	values := copiedValues
+	if g.parked {
+		values = copiedColumns
+	}
+	return s.exec(retain+values+" FROM "+g.table()+" e WHERE NOT replayed AND "+isNamed, shift, g.seqs, g.ids)
 }
 
 // promote puts the oldest waiting event first, and makes it due, in each key that has no first.

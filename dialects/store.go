@@ -26,7 +26,8 @@ type Dialect = *sqldialect.Dialect
 type Config struct {
 	// Prefix starts the name of every table. It defaults to "outbox_".
 	Prefix string
-	// Schema holds the tables (on MySQL it is a database). It must exist, and defaults to the connection's.
+	// Schema holds the tables (on MySQL it is a database). It must exist.
+	// By default it is the one in which the pool first finds them, whatever a connection is switched to later.
 	Schema string
 	// Limits bounds the size of an event.
 	Limits outbox.Limits
@@ -42,12 +43,13 @@ type Config struct {
 
 // Store keeps an outbox in a SQL database. It is an [outbox.Store] and an [outbox.Admin], and safe for concurrent use.
 type Store struct {
-	db        *sql.DB
-	dialect   Dialect
-	config    Config
-	sql       *sqldialect.Renderer
-	listeners *sync.Map // of chan<- struct{}
-	floor     floor
+	db           *sql.DB
+	dialect      Dialect
+	config       Config
+	tables       *tables
+	reconnecting sync.Mutex
+	listeners    *sync.Map // of chan<- struct{}
+	watermark    watermark
 	// busyUntil, in Unix nanoseconds, is how long reads count as large.
 	busyUntil atomic.Int64
 }
@@ -67,9 +69,9 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 		return nil, errors.New("outbox: a store needs a dialect")
 	case !validPrefix.MatchString(config.Prefix):
 		return nil, fmt.Errorf("outbox: Prefix %q must be up to 32 letters, digits and underscores, and not start with a digit", config.Prefix)
-	case strings.ContainsAny(config.Schema, "?{}$\x00"):
+	case strings.ContainsAny(config.Schema, notInSchema):
 		return nil, fmt.Errorf("outbox: Schema %q must not hold ?, {, }, $ or NUL", config.Schema)
-	case config.Schema != "" && !dialect.HasSchemas:
+	case config.Schema != "" && dialect.Locate == nil:
 		return nil, fmt.Errorf("outbox: %s has no schemas; set a Prefix instead of a Schema", dialect.Name)
 	case config.CDC && !dialect.HasLog:
 		return nil, fmt.Errorf("outbox: %s has no log for Debezium to read; unset CDC and run a forwarder", dialect.Name)
@@ -77,14 +79,13 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 	if err := config.Limits.Validate(); err != nil {
 		return nil, err
 	}
-	renderer := sqldialect.NewRenderer(dialect, config.Schema, config.Prefix)
-	return &Store{db: db, dialect: dialect, config: config, sql: renderer, listeners: &sync.Map{}}, nil
+	return &Store{db: db, dialect: dialect, config: config, tables: newTables(dialect, config), listeners: &sync.Map{}}, nil
 }
 
 // WithPool returns the same outbox on another pool of the same database, so that a forwarder
 // need not share the application's connections. Commits still wake it.
 func (s *Store) WithPool(db *sql.DB) *Store {
-	return &Store{db: db, dialect: s.dialect, config: s.config, sql: s.sql, listeners: s.listeners}
+	return &Store{db: db, dialect: s.dialect, config: s.config, tables: s.tables, listeners: s.listeners}
 }
 
 // Notify implements [outbox.Store].

@@ -132,13 +132,13 @@ func (c *call) ensureTransaction() error {
 	}
 	stmt := c.db.Statement
 	pool := stmt.ConnPool
-	stmt.ConnPool = watchPool(pool, c.store)
+	stmt.ConnPool = watchPool(pool, c.stores)
 	tx := c.db.Begin()
 	if stmt.ConnPool = pool; tx.Error != nil {
 		return fmt.Errorf("%w, and none could be begun: %w", ErrNoTransaction, tx.Error)
 	}
 	stmt.ConnPool, c.ownTxOn = tx.Statement.ConnPool, pool
-	t, _ := transactionOf(stmt.ConnPool, c.store)
+	t, _ := transactionOf(stmt.ConnPool, c.stores)
 	c.tx = t
 	t.enter(c)
 	return nil

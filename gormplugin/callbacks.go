@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"gorm.io/gorm"
-
-	"github.com/gormbox/gormbox/dialects"
 )
 
 // operation is the kind of a write, named as in GORM's callbacks.
@@ -30,16 +28,16 @@ type chain[R registrar] interface {
 	Replace(name string, fn func(*gorm.DB)) error
 }
 
-func registerCallbacks(db *gorm.DB, store *dialects.Store) error {
+func registerCallbacks(db *gorm.DB, stores storeFinder) error {
 	callbacks := db.Callback()
 	err := errors.Join(
-		registerWrite(callbacks.Create(), writer{store, creating}, "gorm:save_after_associations"),
-		registerWrite(callbacks.Update(), writer{store, updating}, "gorm:save_after_associations"),
-		registerWrite(callbacks.Delete(), writer{store, deleting}, "gorm:after_delete"),
+		registerWrite(callbacks.Create(), writer{stores, creating}, "gorm:save_after_associations"),
+		registerWrite(callbacks.Update(), writer{stores, updating}, "gorm:save_after_associations"),
+		registerWrite(callbacks.Delete(), writer{stores, deleting}, "gorm:after_delete"),
 		callbacks.Query().Before("gorm:query").Register("gormbox:before_query", beforeQuery),
-		callbacks.Query().Before("gorm:preload").Register("gormbox:after_query", func(db *gorm.DB) { afterQuery(db, store) }),
+		callbacks.Query().Before("gorm:preload").Register("gormbox:after_query", func(db *gorm.DB) { afterQuery(db, stores) }),
 		callbacks.Raw().After("gorm:raw").Register("gormbox:savepoints", func(db *gorm.DB) {
-			if t, ok := transactionOf(db.Statement.ConnPool, store); ok && db.Error == nil && !db.DryRun {
+			if t, ok := transactionOf(db.Statement.ConnPool, stores); ok && db.Error == nil && !db.DryRun {
 				t.observe(db.Statement.SQL.String())
 			}
 		}),
@@ -48,7 +46,7 @@ func registerCallbacks(db *gorm.DB, store *dialects.Store) error {
 	if resolve := callbacks.Query().Get(resolverName); resolve != nil {
 		err = errors.Join(err, callbacks.Query().Before("*").Replace(resolverName, func(db *gorm.DB) {
 			resolve(db)
-			db.Statement.ConnPool = watchPool(db.Statement.ConnPool, store)
+			db.Statement.ConnPool = watchPool(db.Statement.ConnPool, stores)
 		}))
 	}
 	return err
@@ -74,8 +72,8 @@ func registerWrite[R registrar](callbacks chain[R], w writer, afterWrite string)
 
 // writer holds the callbacks of one operation.
 type writer struct {
-	store *dialects.Store
-	op    operation
+	stores storeFinder
+	op     operation
 }
 
 // callKey finds a call among a statement's settings, which nested statements inherit.
@@ -106,12 +104,12 @@ func (w writer) start(db *gorm.DB) {
 	// GORM may have begun on a pool that is not wrapped, such as one connection.
 	if _, watched := unprepared(stmt.ConnPool).(*watchedTx); !watched && db.Error == nil && startedByGorm(db) {
 		if prepared, ok := stmt.ConnPool.(*gorm.PreparedStmtTX); ok {
-			prepared.Tx = watchTx(stmt.Context, prepared.Tx, w.store)
+			prepared.Tx = watchTx(stmt.Context, prepared.Tx, w.stores(prepared.Tx))
 		} else {
-			stmt.ConnPool = watchTx(stmt.Context, stmt.ConnPool, w.store)
+			stmt.ConnPool = watchTx(stmt.Context, stmt.ConnPool, w.stores(stmt.ConnPool))
 		}
 	}
-	t, inTransaction := transactionOf(stmt.ConnPool, w.store)
+	t, inTransaction := transactionOf(stmt.ConnPool, w.stores)
 	c := newCall(db, w)
 	if c != nil {
 		stmt.Settings.Store(callKey{}, c)
@@ -125,7 +123,7 @@ func (w writer) finish(db *gorm.DB) {
 	if c := callOf(db); c != nil {
 		db.Statement.Settings.Delete(callKey{})
 		c.finish()
-	} else if t, ok := transactionOf(db.Statement.ConnPool, w.store); ok {
+	} else if t, ok := transactionOf(db.Statement.ConnPool, w.stores); ok {
 		_ = db.AddError(t.leave(db.Statement.Context, nil, db.Error))
 	}
 }

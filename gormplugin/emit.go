@@ -14,11 +14,11 @@ import (
 // Emit stores an event without an entity, in the transaction tx. To keep a key's events
 // in order, write or lock the aggregate's row in tx first. After an error, tx cannot commit.
 func Emit(tx *gorm.DB, event outbox.Event, options ...outbox.Option) error {
-	store, err := storeOf(tx)
+	stores, err := storesOf(tx)
 	if err != nil || tx.DryRun {
 		return err
 	}
-	t, ok := transactionOf(tx.Statement.ConnPool, store)
+	t, ok := transactionOf(tx.Statement.ConnPool, stores)
 	if !ok {
 		return fmt.Errorf("%w: call Emit inside db.Transaction, or use EmitAlone for an event that describes no write", ErrNoTransaction)
 	}
@@ -62,7 +62,7 @@ type handedOver struct{ entity any }
 func (handedOver) Build(clause.Builder) {}
 
 func (h handedOver) ModifyStatement(stmt *gorm.Statement) {
-	if _, err := storeOf(stmt.DB); err != nil {
+	if _, err := storesOf(stmt.DB); err != nil {
 		_ = stmt.AddError(err)
 	}
 	stmt.Clauses[handedOverClause] = clause.Clause{Expression: h}

@@ -45,7 +45,7 @@ const (
 
 type plugin struct {
 	config Config
-	stores sync.Map // from the name of a dialector to a *dialects.Store without a pool
+	stores sync.Map // from a *sql.DB to its *dialects.Store
 }
 
 // New returns the plugin, for [gorm.DB.Use]. Register it before the handle is shared.
@@ -59,16 +59,37 @@ func (p *plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
-	store, err := dialects.New(nil, dialect, p.config)
-	if err != nil {
+	if _, err := dialects.New(nil, dialect, p.config); err != nil {
 		return err
 	}
-	shared, _ := p.stores.LoadOrStore(db.Name(), store)
-	store = shared.(*dialects.Store)
+	stores := p.storesOf(db)
+	stores(db.ConnPool).Locate(context.Background())
+	db.ConnPool = watchPool(db.ConnPool, stores)
+	db.Statement.ConnPool = watchPool(db.Statement.ConnPool, stores)
+	return registerCallbacks(db, stores)
+}
 
-	db.ConnPool = watchPool(db.ConnPool, store)
-	db.Statement.ConnPool = watchPool(db.Statement.ConnPool, store)
-	return registerCallbacks(db, store)
+// storeFinder returns the store of the database that a pool, a connection or a transaction belongs to.
+type storeFinder func(gorm.ConnPool) *dialects.Store
+
+// storesOf needs a db whose dialect and config Initialize has accepted.
+func (p *plugin) storesOf(db *gorm.DB) storeFinder {
+	return func(on gorm.ConnPool) *dialects.Store {
+		pool, err := sqlDB(on)
+		if _, manyPools := db.Plugins[resolverName]; err != nil && !manyPools { // A single connection does not show its pool.
+			pool, _ = sqlDB(db.ConnPool)
+		}
+		if store, ok := p.stores.Load(pool); ok {
+			return store.(*dialects.Store)
+		}
+		dialect, _ := dialectOf(db)
+		store, _ := dialects.New(pool, dialect, p.config)
+		if pool == nil {
+			return store
+		}
+		shared, _ := p.stores.LoadOrStore(pool, store)
+		return shared.(*dialects.Store)
+	}
 }
 
 func dialectOf(db *gorm.DB) (dialects.Dialect, error) {
@@ -83,11 +104,9 @@ func dialectOf(db *gorm.DB) (dialects.Dialect, error) {
 	return nil, fmt.Errorf("%w: gormbox does not support %q; use Postgres, MySQL 8, MariaDB or SQLite", outbox.ErrIncompatible, db.Name())
 }
 
-func storeOf(db *gorm.DB) (*dialects.Store, error) {
+func storesOf(db *gorm.DB) (storeFinder, error) {
 	if p, ok := db.Plugins[pluginName].(*plugin); ok {
-		if store, ok := p.stores.Load(db.Name()); ok {
-			return store.(*dialects.Store), nil
-		}
+		return p.storesOf(db), nil
 	}
 	return nil, ErrNotRegistered
 }
@@ -95,7 +114,7 @@ func storeOf(db *gorm.DB) (*dialects.Store, error) {
 // Store returns the outbox that writes through db go to. With dbresolver that is on the primary;
 // for a model that has a database of its own, pass db.Model(&Order{}).
 func Store(db *gorm.DB) (*dialects.Store, error) {
-	store, err := storeOf(db)
+	stores, err := storesOf(db)
 	if err != nil {
 		return nil, err
 	}
@@ -103,17 +122,18 @@ func Store(db *gorm.DB) (*dialects.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("gormbox: %w", err)
 	}
-	return store.WithPool(pool), nil
+	return stores(pool), nil
 }
 
 // Stored is the source of events for outboxtest.Stored. It sees what db sees, also inside a transaction.
 func Stored(db *gorm.DB) func(context.Context) ([]outbox.Message, error) {
 	return func(ctx context.Context) ([]outbox.Message, error) {
-		store, err := storeOf(db)
+		stores, err := storesOf(db)
 		if err != nil {
 			return nil, err
 		}
-		return store.Peek(ctx, onPrimary(db).Statement.ConnPool)
+		on := onPrimary(db).Statement.ConnPool
+		return stores(on).Peek(ctx, on)
 	}
 }
 

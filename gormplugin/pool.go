@@ -27,18 +27,18 @@ type watchedPool struct {
 	store *dialects.Store
 }
 
-func watchPool(pool gorm.ConnPool, store *dialects.Store) gorm.ConnPool {
+func watchPool(pool gorm.ConnPool, stores storeFinder) gorm.ConnPool {
 	switch pool := pool.(type) {
 	case watchedDB, *watchedPool, gorm.TxCommitter:
 		return pool
 	case *gorm.PreparedStmtDB: // GORM asserts this type, so the wrapper goes inside.
 		wrapped := *pool
-		wrapped.ConnPool = watchPool(pool.ConnPool, store)
+		wrapped.ConnPool = watchPool(pool.ConnPool, stores)
 		return &wrapped
 	case *sql.DB:
-		return watchedDB{pool, store}
+		return watchedDB{pool, stores(pool)}
 	default:
-		return &watchedPool{pool, store}
+		return &watchedPool{pool, stores(pool)}
 	}
 }
 
@@ -120,7 +120,7 @@ func unprepared(pool gorm.ConnPool) gorm.ConnPool {
 }
 
 // transactionOf returns the transaction that a statement runs in, if any.
-func transactionOf(pool gorm.ConnPool, store *dialects.Store) (transaction, bool) {
+func transactionOf(pool gorm.ConnPool, stores storeFinder) (transaction, bool) {
 	switch tx := unprepared(pool).(type) {
 	case *watchedTx:
 		if tx != nil {
@@ -128,10 +128,10 @@ func transactionOf(pool gorm.ConnPool, store *dialects.Store) (transaction, bool
 		}
 	case *sql.Tx:
 		if tx != nil {
-			return transaction{foreignLedger(tx, store), tx}, true
+			return transaction{foreignLedger(tx, stores(tx)), tx}, true
 		}
 	case gorm.TxCommitter:
-		return transaction{&ledger{store: store, foreign: true}, pool}, true
+		return transaction{&ledger{store: stores(pool), foreign: true}, pool}, true
 	}
 	return transaction{}, false
 }

@@ -5,7 +5,6 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -48,13 +47,13 @@ func omitsColumns(stmt *gorm.Statement) bool {
 	return false
 }
 
-func afterQuery(db *gorm.DB, store *dialects.Store) {
+func afterQuery(db *gorm.DB, stores storeFinder) {
 	found, ok := db.Statement.Settings.LoadAndDelete(reloadKey{})
 	if !ok || db.Error != nil || db.RowsAffected == 0 {
 		return
 	}
 	r := found.(reload)
-	t, inTransaction := transactionOf(db.Statement.ConnPool, store)
+	t, inTransaction := transactionOf(db.Statement.ConnPool, stores)
 	if inTransaction {
 		for _, c := range t.enclosing(nil) {
 			if c.executed && c.holds(&entity{recorder: r.recorder}) {

@@ -2,8 +2,7 @@ package outbox
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
+	"hash/fnv"
 	"time"
 )
 
@@ -103,8 +102,9 @@ type Mark struct {
 
 // MarkOf returns the mark of the event with a position and an ID, as an [Entry] has them.
 func MarkOf(seq int64, id string) Mark {
-	hash := sha256.Sum256([]byte(id))
-	return Mark{Seq: seq, IDHash: binary.BigEndian.Uint64(hash[:])}
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(id)) // It never fails.
+	return Mark{Seq: seq, IDHash: hash.Sum64()}
 }
 
 // Page is part of a list.

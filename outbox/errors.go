@@ -5,8 +5,10 @@ import "errors"
 var (
 	// ErrInvalidEvent reports an event that cannot be stored as it is.
 	ErrInvalidEvent = errors.New("outbox: invalid event")
-	// ErrLeaseLost reports that another forwarder has taken a partition over.
+	// ErrLeaseLost reports that another forwarder has taken a partition over, or that the database has lost a write of its owner.
 	ErrLeaseLost = errors.New("outbox: lease lost")
+	// ErrGone reports an event that is no longer where it was listed.
+	ErrGone = errors.New("outbox: a listed event is gone")
 	// ErrIncompatible reports a server or a schema that this release cannot use. Waiting does not cure it.
 	ErrIncompatible = errors.New("outbox: incompatible database")
 	// ErrInvalidFilter reports a filter that cannot be used, or not for that action.

@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// storeTimeout bounds one call to the store, so that a dead connection cannot stop a loop.
-	storeTimeout    = 30 * time.Second
 	minStoreBackoff = 20 * time.Millisecond
 	maxStoreBackoff = 2 * time.Second
 )
@@ -17,7 +15,7 @@ const (
 const finished time.Duration = -1
 
 // loop repeats step until ctx ends. After a success it waits for the pause that step asks for,
-// which wait may cut short. After a failure it logs and backs off.
+// which wait may cut short. After a failure it logs, drops bad connections and backs off.
 func (r *run) loop(
 	ctx context.Context, job string,
 	wait func(context.Context, time.Duration), step func(context.Context) (time.Duration, error),
@@ -26,15 +24,14 @@ func (r *run) loop(
 		wait = sleep
 	}
 	for failures := 0; ctx.Err() == nil; {
-		stepCtx, cancel := context.WithTimeout(ctx, storeTimeout)
-		pause, err := step(stepCtx)
-		cancel()
+		pause, err := step(ctx)
 		switch {
 		case ctx.Err() != nil, err == nil && pause == finished:
 			return
 		case err != nil:
 			failures++
 			r.log.Warn("outbox: cannot "+job+"; will retry", "error", err, "failures", failures)
+			r.store.Reconnect(ctx)
 			sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 		default:
 			failures = 0

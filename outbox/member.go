@@ -25,14 +25,23 @@ type member struct {
 	lastCheck time.Time
 	standing  [3]int // share, owned and free partitions
 	changedAt time.Time
+	resting   bool
 	reported  int // partitions, to the observer
 }
 
 func (m *member) step(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(m.config.Lease/2, time.Second))
 	defer cancel()
-	err := m.keepShare(ctx)
-	if now := time.Now(); err != nil || now.Sub(m.lastCheck) > checkInterval {
+	var err error
+	if trouble := m.store.trouble(m.config.Lease, deliveryJobs...); trouble != nil {
+		err = m.rest(ctx, trouble)
+	} else {
+		err = m.keepShare(ctx)
+	}
+	if m.store.trouble(0, beating, surveying) != nil {
+		m.store.excuse()
+	}
+	if now := time.Now(); ctx.Err() == nil && (err != nil || now.Sub(m.lastCheck) > checkInterval) {
 		m.lastCheck = now
 		if err := m.store.Check(ctx); errors.Is(err, ErrIncompatible) {
 			m.fail(err)
@@ -41,12 +50,29 @@ func (m *member) step(ctx context.Context) (time.Duration, error) {
 	return min(surveyInterval, m.config.Lease/6, max(shortestSurveyGap, time.Since(m.changedAt)/2)), err
 }
 
+// rest leaves the partitions to other forwarders, as this one holds a lease and yet cannot deliver.
+// It ends when the trouble does, or is old enough for another try.
+func (m *member) rest(ctx context.Context, trouble error) error {
+	if m.resting {
+		return nil
+	}
+	m.log.Error("outbox: this forwarder cannot work, and gives up its partitions", "error", trouble)
+	m.lastBeat = time.Time{}
+	m.scheduler.own(nil, m.lastBeat, false)
+	m.report(0)
+	err := m.store.Heartbeat(ctx, m.name, 0)
+	m.resting = err == nil
+	return err
+}
+
 func (m *member) keepShare(ctx context.Context) error {
+	m.resting = false
 	if now := time.Now(); now.Sub(m.lastBeat) >= m.config.Lease/4 {
 		if err := m.store.Heartbeat(ctx, m.name, m.config.Lease); err != nil {
 			return err
 		}
 		m.lastBeat = now
+		m.joined.Store(true)
 	}
 	survey, err := m.survey(ctx)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 type partition struct {
 	Lease
 	lanes    map[Key]*lane
-	known    map[int64]bool // true for a parked event
-	draining bool           // it starts no publish, and is released once nothing is known
+	known    map[Mark]bool // true for a parked event
+	draining bool          // it starts no publish, and is released once nothing is known
 	lost     bool
 }
 
@@ -19,22 +19,11 @@ type partition struct {
 func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, lost := s.generation, 0
-	for id, p := range s.partitions {
-		if !slices.Contains(leases, p.Lease) {
-			p.lost = true
-			s.known -= len(p.known)
-			delete(s.partitions, id)
-			s.withdraw()
-			lost++
-		}
-	}
-	if lost > 0 {
-		s.log.Warn("outbox: the lease ran out; events in flight may be delivered again", "partitions", lost)
-	}
+	before := s.generation
+	s.loseWhere(func(p *partition) bool { return !p.among(leases) })
 	for _, lease := range leases {
 		if s.partitions[lease.Partition] == nil {
-			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[int64]bool{}}
+			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[Mark]bool{}}
 			s.generation++
 		}
 	}
@@ -45,10 +34,33 @@ func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 	s.spawn()
 }
 
-func (s *scheduler) owns(id int) bool {
+// among ignores the revision, which the reader may have raised since the leases were read.
+func (p *partition) among(leases []Lease) bool {
+	return slices.ContainsFunc(leases, func(lease Lease) bool { return lease.Partition == p.Partition && lease.Token == p.Token })
+}
+
+// giveUp drops all that was read under leases which the store has refused. The next survey brings back those that still hold.
+func (s *scheduler) giveUp(leases []Lease) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.partitions[id] != nil
+	s.loseWhere(func(p *partition) bool { return p.among(leases) })
+	s.resurvey.raise()
+}
+
+func (s *scheduler) loseWhere(isLost func(*partition) bool) {
+	lost := 0
+	for id, p := range s.partitions {
+		if isLost(p) {
+			p.lost = true
+			s.known -= len(p.known)
+			delete(s.partitions, id)
+			lost++
+		}
+	}
+	if lost > 0 {
+		s.withdraw()
+		s.log.Warn("outbox: the lease ran out, or the database went back in time; events in flight may be delivered again", "partitions", lost)
+	}
 }
 
 // shedTo drains the partitions beyond share, and gives up those that are drained.
@@ -88,7 +100,7 @@ func (s *scheduler) isKnown(ref Ref) bool {
 	if p == nil {
 		return false
 	}
-	_, known := p.known[ref.Seq]
+	_, known := p.known[ref.Mark]
 	return known
 }
 

@@ -78,7 +78,7 @@ func (r *reader) loadSample(ctx context.Context) error {
 		return !slices.ContainsFunc(r.leases, func(lease Lease) bool { return lease.Partition == ref.Partition })
 	})
 	if batch := r.scheduler.pick(&listing{refs: r.scheduler.unknown(refs)}); s.err == nil && len(batch) > 0 {
-		_, s.err = r.load(ctx, batch)
+		s.err = r.load(ctx, batch)
 	}
 	return s.err
 }

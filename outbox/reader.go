@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -12,7 +13,7 @@ const (
 	// the next ones are long, which spreads the cost of starting every scan at the head.
 	shortScan, longScan = 4, 64
 	// scanBudget keeps a long scan of a slow disk well within the store's timeout.
-	scanBudget = storeTimeout / 2
+	scanBudget = shortestTimeout / 2
 	// shortestPoll is the pause between polls while events flow.
 	shortestPoll = 5 * time.Millisecond
 	// scanGap lets a stream of commits share a scan.
@@ -31,6 +32,7 @@ const (
 type reader struct {
 	*run
 	view
+	writes      context.Context // it outlasts the stop of the reads
 	listing     listing
 	scanLength  int  // in batches
 	truncated   bool // the last scan did not list all there is
@@ -54,7 +56,7 @@ type view struct {
 }
 
 func (r *reader) step(ctx context.Context) (time.Duration, error) {
-	if err := r.settle(ctx, &r.scheduler.parkings); err != nil {
+	if err := r.settle(r.writes); err != nil {
 		return 0, err
 	}
 	previous := r.generation
@@ -100,10 +102,7 @@ func (r *reader) wait(ctx context.Context, limit time.Duration) {
 func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
 	if batch := r.scheduler.pick(&r.listing); len(batch) > 0 {
 		r.lastFound = time.Now()
-		found, err := r.load(ctx, batch)
-		if found == 0 {
-			r.scanNotTill = time.Now().Add(shortestPoll) // A lost lease looks like this.
-		}
+		err := r.load(ctx, batch)
 		// A key that has run out of listed events may have more.
 		r.scanWanted = r.scanWanted || r.truncated
 		return 0, err
@@ -176,18 +175,25 @@ func (r *reader) loadDue(ctx context.Context, limit int, withFollowers bool) err
 		return nil
 	}
 	r.retriedAt = time.Now()
-	_, err = r.load(ctx, batch)
-	return err
+	return r.load(ctx, batch)
 }
 
-func (r *reader) load(ctx context.Context, batch []Ref) (found int, err error) {
+func (r *reader) load(ctx context.Context, batch []Ref) error {
 	records, err := r.store.Load(ctx, r.leases, batch)
-	if err != nil {
-		r.startOver() // Going on without this batch would skip events.
-		return 0, err
+	if err == nil {
+		r.scheduler.admit(r.generation, records)
+		return nil
 	}
-	r.scheduler.admit(r.generation, records)
-	return len(records), nil
+	r.startOver() // Going on without this batch would skip events.
+	r.scanNotTill = time.Now().Add(shortestPoll)
+	switch {
+	case errors.Is(err, ErrGone):
+	case !errors.Is(err, ErrLeaseLost):
+		return err
+	case r.scheduler.view().generation == r.generation: // Otherwise a hand-over may explain it.
+		r.scheduler.giveUp(r.leases)
+	}
+	return nil
 }
 
 func (s *scheduler) view() view {
@@ -213,16 +219,16 @@ func (s *scheduler) pick(from *listing) []Ref {
 	return s.buffer.pick(from)
 }
 
-// beginDue resets the time to look at parked events, and returns the positions of those that are in memory.
-func (s *scheduler) beginDue() map[int64]bool {
+// beginDue resets the time to look at parked events, and returns those that are in memory.
+func (s *scheduler) beginDue() map[Mark]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dueAt = time.Time{}
-	inMemory := map[int64]bool{}
+	inMemory := map[Mark]bool{}
 	for _, p := range s.partitions {
-		for seq, parked := range p.known {
+		for event, parked := range p.known {
 			if parked {
-				inMemory[seq] = true
+				inMemory[event] = true
 			}
 		}
 	}

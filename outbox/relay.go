@@ -3,8 +3,10 @@ package outbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +29,7 @@ type Relay struct {
 	store     Store
 	publisher Publisher
 	config    RelayConfig
+	runs      sync.Map // of *run
 }
 
 // NewRelay returns a relay, or an error that names the invalid field of config.
@@ -38,18 +41,37 @@ func NewRelay(store Store, publisher Publisher, config RelayConfig) (*Relay, err
 	if err != nil {
 		return nil, err
 	}
-	return &Relay{store, config.Observer.Wrap(publisher), config}, nil
+	return &Relay{store: store, publisher: config.Observer.Wrap(publisher), config: config}, nil
 }
 
 // Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures
 // of the database and the broker, except for an [ErrIncompatible], which it returns.
 func (r *Relay) Run(ctx context.Context) error {
 	name := r.config.uniqueName()
-	run := &run{Relay: r, name: name, log: r.config.Logger.With("forwarder", name)}
+	run := &run{Relay: r, name: name, log: r.config.Logger.With("forwarder", name), store: newWatchedStore(r.store)}
+	r.runs.Store(run, nil)
+	defer r.runs.Delete(run)
 	if err := run.awaitStore(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
 	return run.deliver(ctx)
+}
+
+var errNotRunning = errors.New("outbox: the forwarder is not running, or has not reached the database yet")
+
+// Ready returns nil while Run is at work, and otherwise says why it is not. It asks no server.
+func (r *Relay) Ready() error {
+	err := errNotRunning
+	for key := range r.runs.Range {
+		run := key.(*run)
+		if trouble := run.store.trouble(0, neededJobs...); trouble != nil {
+			return fmt.Errorf("outbox: %w", trouble)
+		}
+		if run.joined.Load() {
+			err = nil
+		}
+	}
+	return err
 }
 
 // run is one call of [Relay.Run]. Its loops meet in the scheduler.
@@ -57,6 +79,8 @@ type run struct {
 	*Relay
 	name      string
 	log       *slog.Logger
+	store     watchedStore
+	joined    atomic.Bool // it has a lease
 	scheduler *scheduler
 	loops     sync.WaitGroup
 }
@@ -88,16 +112,14 @@ func (r *run) deliver(ctx context.Context) error {
 	s := newScheduler(lasting, r.publisher, r.config, r.log)
 	r.scheduler = s
 	defer r.store.Notify(s.committed)()
-	reader, member := &reader{run: r, lastFound: time.Now()}, &member{run: r, fail: fail}
+	reader, member := &reader{run: r, writes: last, lastFound: time.Now()}, &member{run: r, fail: fail}
 	r.loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
 	r.loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
 	r.loops.Go(func() { r.loop(lasting, "keep the lease", s.resurvey.wait, member.step) })
 	r.loops.Go(func() {
 		r.loop(lasting, "record deliveries", s.confirmed.wait, func(ctx context.Context) (time.Duration, error) {
 			s.batchConfirmed.wait(ctx, deleteLinger)
-			ctx, cancel := context.WithTimeout(last, storeTimeout)
-			defer cancel()
-			return time.Hour, r.settle(ctx, &s.deliveries)
+			return time.Hour, r.complete(last)
 		})
 	})
 	r.loops.Go(func() { r.loop(lasting, "time publishes out", nil, s.timeOut) })
@@ -108,7 +130,7 @@ func (r *run) deliver(ctx context.Context) error {
 	s.stop(r.config.StopTimeout * 3 / 4)
 	abort()
 	r.loops.Wait()
-	err := r.signOff(last, member)
+	err := r.signOff(last)
 	member.report(0)
 	if cause := context.Cause(ctx); errors.Is(cause, ErrIncompatible) {
 		return cause
@@ -117,13 +139,10 @@ func (r *run) deliver(ctx context.Context) error {
 }
 
 // signOff records what is left and frees the partitions.
-func (r *run) signOff(ctx context.Context, member *member) (err error) {
+func (r *run) signOff(ctx context.Context) (err error) {
 	for failures := 1; failures <= 3; failures++ {
-		if err = errors.Join(r.settle(ctx, &r.scheduler.deliveries), r.settle(ctx, &r.scheduler.parkings)); err == nil {
+		if err = errors.Join(r.complete(ctx), r.settle(ctx)); err == nil {
 			break
-		}
-		if errors.Is(err, ErrLeaseLost) {
-			_, _ = member.survey(ctx) // The next attempt shows whether it helped.
 		}
 		sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 	}
@@ -133,18 +152,32 @@ func (r *run) signOff(ctx context.Context, member *member) (err error) {
 	return nil
 }
 
-// settle writes the outcomes of a queue to the store. They stay queued if that fails.
-func (r *run) settle(ctx context.Context, queue *outcomeQueue) error {
-	leases, outcomes := r.scheduler.unsettled(queue)
-	if len(outcomes) > 0 {
-		if err := r.store.Settle(ctx, leases, outcomes); err != nil {
-			if errors.Is(err, ErrLeaseLost) {
-				r.scheduler.resurvey.raise()
-			}
+// complete writes the deliveries of pending events to the store. They stay queued if that fails.
+func (r *run) complete(ctx context.Context) error {
+	outcomes := r.scheduler.takeDeliveries()
+	if len(outcomes) == 0 {
+		return nil
+	}
+	if err := r.store.Complete(ctx, outcomes); err != nil {
+		return err
+	}
+	r.scheduler.completed(len(outcomes))
+	return nil
+}
+
+// settle writes all other outcomes to the store. They stay queued if that fails.
+func (r *run) settle(ctx context.Context) error {
+	batch := r.scheduler.takeParkings()
+	if len(batch.outcomes) > 0 {
+		err := r.store.Settle(ctx, batch.leases, batch.outcomes)
+		if errors.Is(err, ErrLeaseLost) {
+			r.scheduler.giveUp(batch.leases)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	r.scheduler.settled(queue)
+	r.scheduler.settled(batch)
 	return nil
 }
 
@@ -153,9 +186,6 @@ func (r *run) expire(ctx context.Context) (time.Duration, error) {
 	const batch = 5000
 	if r.config.Retention == 0 {
 		return finished, nil
-	}
-	if !r.scheduler.owns(0) { // One forwarder is enough.
-		return time.Second, nil
 	}
 	start := time.Now()
 	removed, err := r.store.Expire(ctx, r.config.Retention, batch)

@@ -32,9 +32,11 @@ type scheduler struct {
 	buffer     buffer
 	ready      []*lane
 	closed     []*lane
-	deliveries outcomeQueue // of pending events; they can be settled at any time
-	parkings   outcomeQueue // all others; they must be settled before the next read
-	dueAt      time.Time    // when to look at the parked events; zero for never
+	deliveries []queuedOutcome // of pending events; they can be recorded at any time
+	completing int             // so many of them are being recorded
+	removed    []knownEvent    // those that have been
+	parkings   []queuedOutcome // all other outcomes; they must be settled before the next read
+	dueAt      time.Time       // when to look at the parked events; zero for never
 	health     health
 	pool       pool
 }
@@ -63,7 +65,7 @@ func newScheduler(ctx context.Context, publisher Publisher, config RelayConfig, 
 		partitions: map[int]*partition{},
 		buffer:     newBuffer(config.BatchSize),
 		health:     health{failing: map[int64]struct{}{}},
-		pool:       pool{workers: map[*worker]struct{}{}, hung: map[int64]int{}},
+		pool:       pool{workers: map[*worker]struct{}{}, hung: map[Mark]int{}},
 	}
 }
 
@@ -76,7 +78,7 @@ func (s *scheduler) admit(generation int, records []*Record) {
 	}
 	for _, record := range records {
 		p := s.partitions[record.Partition]
-		p.known[record.Seq] = record.Parked
+		p.known[record.Mark] = record.Parked
 		s.known++
 		s.buffer.add(record.Ref)
 		s.route(p, record)
@@ -136,7 +138,7 @@ func (s *scheduler) putBehind(p *partition, record *Record) {
 // drop forgets a record and leaves the store as it is.
 func (s *scheduler) drop(p *partition, record *Record) {
 	s.free(record)
-	s.forget(p, record.Seq)
+	s.forget(p, record.Mark)
 }
 
 func (s *scheduler) free(record *Record) {
@@ -145,11 +147,11 @@ func (s *scheduler) free(record *Record) {
 	}
 }
 
-func (s *scheduler) forget(p *partition, seq int64) {
+func (s *scheduler) forget(p *partition, event Mark) {
 	if p.lost {
 		return
 	}
-	delete(p.known, seq)
+	delete(p.known, event)
 	s.known--
 	if p.draining && len(p.known) == 0 {
 		s.resurvey.raise()

@@ -106,10 +106,10 @@ func (p *process) Load(ctx context.Context, leases []outbox.Lease, refs []outbox
 	return ask(p, "load", func() ([]*outbox.Record, error) { return p.Store.Load(ctx, leases, refs) })
 }
 
+func (p *process) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+	return p.call("complete", func() error { return p.Store.Complete(ctx, outcomes) })
+}
+
 func (p *process) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
-	name := "settle"
-	if first := outcomes[0]; first.Parked || first.Verdict > outbox.Retain { // Two loops settle.
-		name = "park"
-	}
-	return p.call(name, func() error { return p.Store.Settle(ctx, leases, outcomes) })
+	return p.call("settle", func() error { return p.Store.Settle(ctx, leases, outcomes) })
 }

@@ -21,17 +21,34 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-var seeds = flag.Int("seeds", 300, "how many seeds the simulation runs")
+var (
+	seeds      = flag.Int("seeds", 300, "how many fixed seeds the simulation runs")
+	freshSeeds = flag.Int("fresh-seeds", 30, "how many random seeds it adds")
+	onlySeed   = flag.Int64("seed", -1, "the one seed to run")
+)
 
-// TestSimulation runs relays on simulated time. Repeat one seed with -run 'TestSimulation/seed=N$'.
-// On one processor a seed nearly always plays out the same way; -race shuffles goroutines that wake at one instant.
+// TestSimulation runs relays on simulated time. On one processor a seed nearly
+// always plays out the same way; -race shuffles goroutines that wake at one instant.
 func TestSimulation(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var all []uint64
 	for seed := range uint64(*seeds) {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		all = append(all, seed)
+	}
+	for range *freshSeeds {
+		all = append(all, uint64(rand.Int64()))
+	}
+	if *onlySeed >= 0 {
+		all = []uint64{uint64(*onlySeed)}
+	}
+	for _, seed := range all {
+		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			cryptotest.SetGlobalRandom(t, seed)
 			synctest.Test(t, func(t *testing.T) { newWorld(t, seed).run() })
 		})
+		if !passed {
+			t.Logf("repeat it with: go test -run TestSimulation -seed %d", seed)
+		}
 	}
 }
 
@@ -48,9 +65,10 @@ type world struct {
 
 	mu        sync.Mutex
 	committed map[string]bool
-	arrived   map[string]int
+	history   []outbox.Message // the commits that the store has not lost, in order
+	arrived   map[string]int   // the rank of each event's first delivery
 	attempts  map[string]int
-	next      map[string]int // the number of each writer's next first delivery
+	died      map[string]bool
 }
 
 const stormLength = 40 * time.Second
@@ -60,12 +78,13 @@ var errInjected = errors.New("injected fault")
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, seed: seed, store: storetest.NewFake(), gentle: seed%3 == 0, calmAt: time.Now().Add(stormLength),
-		committed: map[string]bool{}, arrived: map[string]int{}, attempts: map[string]int{}, next: map[string]int{},
+		committed: map[string]bool{}, arrived: map[string]int{}, attempts: map[string]int{}, died: map[string]bool{},
 	}
 	dice := w.dice("config")
 	w.config = outbox.RelayConfig{
 		Logger: testenv.Quiet, BatchSize: []int{1, 3, 20, 1000}[dice.IntN(4)], Concurrency: []int{1, 4, 512}[dice.IntN(3)],
 		MaxAttempts: dice.IntN(3), Retention: time.Duration(dice.IntN(2)) * time.Second, PublishTimeout: 2 * time.Second,
+		SkipDeadLetters: dice.IntN(4) == 0, Observer: w,
 	}
 	return w
 }
@@ -99,10 +118,17 @@ func (w *world) run() {
 	for slot := range 1 + dice.IntN(3) {
 		others.Go(func() { w.forward(ctx, slot) })
 	}
+	if dice.IntN(2) == 0 {
+		writers.Go(w.discard)
+	}
+	if !w.gentle && dice.IntN(3) > 0 {
+		writers.Go(w.failOver)
+	}
 	writers.Wait()
 	for deadline := w.calmAt.Add(time.Minute); ; time.Sleep(upTo(dice, 2*time.Second)) {
 		_, _ = w.store.Retry(ctx, outbox.Filter{})
 		if missing, left := w.missing(), w.left(); missing+left == 0 {
+			w.checkOrder()
 			return
 		} else if time.Now().After(deadline) {
 			w.t.Fatalf("a minute after the last fault, %d events have not arrived and %d are in the store", missing, left)
@@ -110,10 +136,66 @@ func (w *world) run() {
 	}
 }
 
-func (w *world) missing() int {
+func (w *world) missing() (n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.committed) - len(w.arrived)
+	for _, m := range w.history {
+		if w.arrived[m.ID] == 0 && !w.store.Discarded(m.ID) {
+			n++
+		}
+	}
+	return n
+}
+
+// checkOrder goes through the events that have an order and have not given it up.
+func (w *world) checkOrder() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	previous := map[string]string{}
+	for _, m := range w.history {
+		if m.Delay > 0 || m.Key == (outbox.Key{}) || w.store.Discarded(m.ID) || w.config.SkipDeadLetters && w.died[m.ID] {
+			continue
+		}
+		writer, _, _ := strings.Cut(m.ID, "/")
+		if w.arrived[m.ID] < w.arrived[previous[writer]] {
+			w.t.Errorf("%s came before %s", m.ID, previous[writer])
+		}
+		previous[writer] = m.ID
+	}
+}
+
+func (*world) Wrap(next outbox.Publisher) outbox.Publisher { return next }
+func (*world) Owns(int)                                    {}
+
+func (w *world) DeadLetter(m *outbox.Message) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.died[m.ID] = true
+}
+
+// discard plays an operator who gives events up.
+func (w *world) discard() {
+	states := []outbox.State{outbox.Dead, outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed}
+	for dice := w.dice("operator"); w.stormy(); time.Sleep(upTo(dice, time.Second)) {
+		key := testenv.Event(strconv.Itoa(dice.IntN(24)), "").Key
+		_, _ = w.store.Discard(w.t.Context(), outbox.Filter{State: states[dice.IntN(len(states))], Key: key})
+	}
+}
+
+// failOver takes the store back in time, again and again. No relay gets an error from that.
+func (w *world) failOver() {
+	for dice := w.dice("failover"); w.stormy(); time.Sleep(upTo(dice, 3*time.Second)) {
+		w.mu.Lock()
+		rewind, survivors := w.store.Copy(), len(w.history)
+		w.mu.Unlock()
+		time.Sleep(upTo(dice, []time.Duration{100 * time.Millisecond, time.Second, 5 * time.Second}[dice.IntN(3)]))
+		w.mu.Lock()
+		rewind()
+		w.history = w.history[:survivors]
+		w.mu.Unlock()
+		// Writers that were waiting for the new primary take the same positions at once.
+		w.commit(w.transaction(dice, "0", fmt.Sprint("0 after ", time.Now().UnixNano()), 0), 0, true)
+	}
 }
 
 func (w *world) left() (total int) {
@@ -129,38 +211,45 @@ func (w *world) left() (total int) {
 func (w *world) write(key, name string, longest time.Duration) {
 	name = key + " " + name
 	dice := w.dice("writer", name)
-	for n, tx := 0, 0; w.stormy(); tx++ {
-		var messages []outbox.Message
-		ordered := n
-		for i := range 1 + dice.IntN([]int{1, 4, 40}[dice.IntN(3)]) {
-			m := testenv.Event(key, strconv.Itoa(ordered))
-			m.ID = fmt.Sprint(name, "/", tx, "/", i)
-			switch dice.IntN(20) {
-			case 0:
-				m.Delay = 1 + upTo(dice, 3*time.Second)
-			case 1:
-				m.Key = outbox.Key{}
-			default:
-				ordered++
-			}
-			m.OccurredAt = time.Now()
-			messages = append(messages, m)
-		}
-		commit := w.store.Begin(messages...)
-		time.Sleep(upTo(dice, longest))
+	for tx := 0; w.stormy(); tx++ {
+		messages := w.transaction(dice, key, name, tx)
 		if dice.IntN(10) > 0 {
-			w.mu.Lock()
-			for _, m := range messages {
-				w.committed[m.ID] = true
-			}
-			w.mu.Unlock()
-			commit(dice.IntN(2) == 0)
-			n = ordered
+			w.commit(messages, upTo(dice, longest), dice.IntN(2) == 0)
+		} else {
+			w.store.Begin(messages...)
 		}
 		if dice.IntN(8) == 0 {
 			_, _ = w.store.Retry(w.t.Context(), outbox.Filter{Key: messages[0].Key})
 		}
 		time.Sleep(upTo(dice, 12*time.Second))
+	}
+}
+
+func (*world) transaction(dice *rand.Rand, key, writer string, tx int) (messages []outbox.Message) {
+	for i := range 1 + dice.IntN([]int{1, 4, 40}[dice.IntN(3)]) {
+		m := testenv.Event(key, "")
+		m.ID, m.OccurredAt = fmt.Sprint(writer, "/", tx, "/", i), time.Now()
+		switch dice.IntN(20) {
+		case 0:
+			m.Delay = 1 + upTo(dice, 3*time.Second)
+		case 1:
+			m.Key = outbox.Key{}
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+func (w *world) commit(messages []outbox.Message, after time.Duration, wake bool) {
+	commit := w.store.Begin(messages...)
+	time.Sleep(after)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if commit(wake) {
+		w.history = append(w.history, messages...)
+		for _, m := range messages {
+			w.committed[m.ID] = true
+		}
 	}
 }
 
@@ -225,21 +314,14 @@ func (w *world) broker(p *process, m *outbox.Message) error {
 func (w *world) receive(m *outbox.Message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.arrived[m.ID]++
 	switch {
 	case !w.committed[m.ID]:
 		w.t.Errorf("%s is a phantom", m.ID)
 	case time.Since(m.OccurredAt) < m.Delay:
 		w.t.Errorf("%s is early", m.ID)
-	case w.arrived[m.ID] > 1:
-		if w.gentle {
-			w.t.Errorf("%s came twice without a fault", m.ID)
-		}
-	case m.Delay == 0 && m.Key != (outbox.Key{}):
-		writer, _, _ := strings.Cut(m.ID, "/")
-		if want := strconv.Itoa(w.next[writer]); string(m.Payload) != want {
-			w.t.Errorf("event %s of writer %s came before %s", m.Payload, writer, want)
-		}
-		w.next[writer]++
+	case w.arrived[m.ID] == 0:
+		w.arrived[m.ID] = len(w.arrived) + 1
+	case w.gentle:
+		w.t.Errorf("%s came twice without a fault", m.ID)
 	}
 }

@@ -12,14 +12,16 @@ import (
 type Store interface {
 	// Check returns an [ErrIncompatible] if the server or the schema cannot be used.
 	Check(ctx context.Context) error
+	// Reconnect closes the idle connections that cannot write or do not answer.
+	Reconnect(ctx context.Context)
 	// Heartbeat keeps a forwarder, and so its partitions, alive for the length of lease.
 	// A lease of zero signs it off, which frees its partitions.
 	Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error
 	// Survey reports who is alive and who owns what.
 	Survey(ctx context.Context) (Survey, error)
-	// Claim takes up to n partitions that have no live owner, and raises their tokens.
+	// Claim takes up to n partitions that have no live owner, and gives them new tokens.
 	Claim(ctx context.Context, forwarder string, n int) error
-	// Release hands partitions back, and raises their tokens. It ignores leases that are lost.
+	// Release hands partitions back. It ignores leases that are lost.
 	Release(ctx context.Context, leases []Lease) error
 
 	// Scan lists pending events in sequence order, from the head and as of one instant.
@@ -29,10 +31,12 @@ type Store interface {
 	// Due lists parked events whose time has come.
 	// It also returns the time until the next one is due, or zero if there is none.
 	Due(ctx context.Context, scan DueScan) ([]Ref, time.Duration, error)
-	// Load reads events, all pending or all parked, in the order of refs. It leaves out those that
-	// are gone, and returns none if a lease is lost.
+	// Load reads events, all pending or all parked, in the order of refs. It returns all of them,
+	// or [ErrLeaseLost] if a lease is not the store's, or [ErrGone].
 	Load(ctx context.Context, leases []Lease, refs []Ref) ([]*Record, error)
-	// Settle applies all outcomes or, with [ErrLeaseLost] if a lease is lost, none. It may be repeated.
+	// Complete deletes or retains pending events that the broker has confirmed. It needs no lease, and may be repeated.
+	Complete(ctx context.Context, outcomes []Outcome) error
+	// Settle applies all outcomes and turns each lease into its [Lease.Next], or does nothing and returns [ErrLeaseLost].
 	// A key that is left with waiting events and nothing ahead of them has its first made due.
 	Settle(ctx context.Context, leases []Lease, outcomes []Outcome) error
 
@@ -42,10 +46,22 @@ type Store interface {
 	Notify(wake chan<- struct{}) (stop func())
 }
 
-// Lease is the ownership of one partition. Its token rises with every change of owner.
+// Lease is the ownership of one partition.
 type Lease struct {
 	Partition int
-	Token     int64
+	// Token is drawn at random for each owner, so a database that goes back in time does not hand it out again.
+	Token int64
+	// Revision counts the owner's calls of Settle. A database that has lost one of them shows another number.
+	Revision int64
+}
+
+// Revisions is where a lease's revision starts again at zero.
+const Revisions = 1 << 24
+
+// Next returns the lease as it is after one more call of Settle.
+func (l Lease) Next() Lease {
+	l.Revision = (l.Revision + 1) % Revisions
+	return l
 }
 
 // Survey is the state of the forwarders at one instant.
@@ -56,6 +72,8 @@ type Survey struct {
 	Partitions []Partition
 	// Due reports whether a parked event is due within a second.
 	Due bool
+	// ReadOnly reports a connection that cannot write, such as one to a standby.
+	ReadOnly bool
 }
 
 // Owned counts the partitions of a forwarder. For "" it counts those that have no owner.
@@ -85,8 +103,8 @@ type Scan struct {
 // DueScan selects parked events.
 type DueScan struct {
 	Leases []Lease
-	// Except leaves out the events at these positions.
-	Except map[int64]bool
+	// Except leaves out these events.
+	Except map[Mark]bool
 	// Followers adds, after an event that was just released, some of those that wait behind it and no other.
 	Followers bool
 	Limit     int
@@ -94,8 +112,8 @@ type DueScan struct {
 
 // Ref points to a stored event.
 type Ref struct {
-	// Seq is the event's position. Within a key, it follows commit order.
-	Seq int64
+	// Mark has the event's position which, within a key, follows commit order.
+	Mark
 	// Hash is the hash of the event's key, or of its ID if it has none.
 	Hash      int64
 	Partition int
@@ -145,6 +163,8 @@ const (
 // Outcome is the relay's decision on one event.
 type Outcome struct {
 	Ref
+	// ID is the event's. The outcome leaves any other event at that position alone.
+	ID      string
 	Verdict Verdict
 	// Key is the key that the event holds or waits for, if any.
 	Key Key

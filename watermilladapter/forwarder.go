@@ -61,6 +61,10 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 // of the database and the broker, except for an [outbox.ErrIncompatible], which it returns.
 func (f *Forwarder) Run(ctx context.Context) error { return f.relay.Run(ctx) }
 
+// Ready returns nil while Run is at work, and otherwise says why it is not, for a readiness check.
+// It asks no server. A broker that is away does not count: its events are held, and retried.
+func (f *Forwarder) Ready() error { return f.relay.Ready() }
+
 // NewMessage returns the Watermill message that a forwarder publishes for an event.
 func NewMessage(m *outbox.Message) *message.Message {
 	msg := message.NewMessage(m.ID, m.Payload)

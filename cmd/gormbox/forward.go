@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/outbox/telemetry"
 	"github.com/gormbox/gormbox/watermilladapter"
 	"github.com/gormbox/gormbox/watermilladapter/broker"
@@ -98,11 +99,9 @@ func runForwarder(ctx context.Context, store *dialects.Store, brokerURL string, 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-		defer cancel()
-		if store.Check(ctx) != nil {
-			http.Error(w, "the database cannot be used", http.StatusServiceUnavailable)
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := forwarder.Ready(); err != nil {
+			http.Error(w, display.Block(err.Error()), http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")

@@ -4,13 +4,9 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // Dialect returns the dialect, for [dialects.New].
@@ -21,16 +17,18 @@ var dialect = sqldialect.Dialect{
 	Partitions:   64,
 	Quote:        "`",
 	MaxSet:       999, // MariaDB turns a longer list into a join, which reads and locks other rows.
-	HasSchemas:   true,
 	HasLog:       true,
 	Inlines:      true,
 	MissingTable: "Error 1146",
 	Macros: map[string]string{
-		"now":       "UTC_TIMESTAMP(6)",
-		"epoch":     "TIMESTAMP'1970-01-01 00:00:00'",
-		"after":     "(UTC_TIMESTAMP(6) + INTERVAL _ MICROSECOND)",
-		"at":        "(TIMESTAMP'1970-01-01 00:00:00' + INTERVAL _ MICROSECOND)",
-		"micros":    "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', _)",
+		"now":   "UTC_TIMESTAMP(6)",
+		"epoch": "TIMESTAMP'1970-01-01 00:00:00'",
+		"after": "(UTC_TIMESTAMP(6) + INTERVAL _ MICROSECOND)",
+		"at":    "(TIMESTAMP'1970-01-01 00:00:00' + INTERVAL _ MICROSECOND)",
+		"micros": `(CASE WHEN NOT (_ <=> NULL) THEN LEAST({latest}, GREATEST({earliest},
+			COALESCE(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', _), {earliest}))) END)`,
+		"text":      "_",
+		"idkey":     "CAST(_ AS BINARY)",
 		"bytes":     "CAST(_ AS BINARY)",
 		"id":        "_",
 		"hash":      "key_hash",
@@ -41,58 +39,34 @@ var dialect = sqldialect.Dialect{
 		"delete":    "DELETE _ FROM _ FORCE INDEX (PRIMARY)",
 		"update":    "UPDATE _ FORCE INDEX (PRIMARY)",
 		"claim":     "FOR UPDATE SKIP LOCKED",
-		"share":     "LOCK IN SHARE MODE",
+		"readonly":  "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only /*!80000 OR @@transaction_read_only */ /*M! OR @@tx_read_only */)",
 		"renew":     "ON DUPLICATE KEY UPDATE expires_at = VALUES(expires_at)",
 	},
 	CheckServer: checkServer,
+	CheckEvents: checkEvents,
+	Locate:      locate,
 
-	// Gap locks, as REPEATABLE READ takes them, would block the application's INSERTs.
-	Isolation: sql.LevelReadCommitted,
-	// The timeout frees a frozen forwarder's locks.
-	Borrow: "SET @gormbox_wait_timeout = @@SESSION.wait_timeout, SESSION wait_timeout = 5",
-	Return: "SET SESSION wait_timeout = @gormbox_wait_timeout",
+	// The driver's own Commit and Rollback would wait for ever on a silent connection.
+	Transaction: sqldialect.Bracket{
+		Begin: []string{
+			// The timeout frees a frozen forwarder's locks. The mode copies any date that a writer could store.
+			`SET @gormbox_timeout = @@SESSION.wait_timeout, @gormbox_mode = @@SESSION.sql_mode, @gormbox_safe = @@SESSION.sql_safe_updates,
+				SESSION wait_timeout = 5, SESSION sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES', SESSION sql_safe_updates = 0`,
+			// Gap locks, as REPEATABLE READ takes them, would block the application's INSERTs.
+			"SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+			"START TRANSACTION",
+		},
+		End: []string{
+			"COMMIT",
+			"SET SESSION wait_timeout = @gormbox_timeout, SESSION sql_mode = @gormbox_mode, SESSION sql_safe_updates = @gormbox_safe",
+		},
+	},
 
-	LockMigrations:   []string{"DO GET_LOCK('gormbox', 86400)"},
-	UnlockMigrations: "DO RELEASE_LOCK('gormbox')",
-	Migrations:       []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+	Migration:  sqldialect.Bracket{Begin: []string{"DO GET_LOCK('gormbox', 86400)"}, End: []string{"DO RELEASE_LOCK('gormbox')"}},
+	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
 }
 
-func checkServer(ctx context.Context, db *sql.DB) error {
-	rows, err := db.QueryContext(ctx,
-		"SHOW VARIABLES WHERE Variable_name IN ('version', 'autocommit', 'transaction_isolation', 'tx_isolation')")
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var name, value string
-		if err := rows.Scan(&name, &value); err != nil {
-			return err
-		}
-		if err := checkVariable(name, value); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-func checkVariable(name, value string) error {
-	switch {
-	case name == "version" && tooOld(value):
-		return fmt.Errorf("%w: server %s is too old for SKIP LOCKED and expression defaults; "+
-			"upgrade to MySQL 8.0.13 or MariaDB 10.6, or later", outbox.ErrIncompatible, value)
-	case name == "autocommit" && value == "OFF", value == "READ-UNCOMMITTED":
-		return fmt.Errorf("%w: with %s = %s a forwarder would read stale or uncommitted events; "+
-			"give the store a pool without that setting", outbox.ErrIncompatible, name, value)
-	}
-	return nil
-}
-
-func tooOld(version string) bool {
-	oldest, numbers := []int{8, 0, 13}, make([]int, 3)
-	if strings.Contains(version, "MariaDB") {
-		oldest = []int{10, 6, 0}
-	}
-	_, _ = fmt.Sscanf(version, "%d.%d.%d", &numbers[0], &numbers[1], &numbers[2]) // A missing part counts as zero.
-	return slices.Compare(numbers, oldest) < 0
+func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {
+	err = db.QueryRowContext(ctx, "SELECT DATABASE() FROM (SELECT COUNT(*) FROM "+table+" WHERE FALSE) found").Scan(&schema)
+	return schema, err
 }

@@ -4,35 +4,36 @@ package postgres
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 
 	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // Dialect returns the dialect, for [dialects.New].
 func Dialect() dialects.Dialect { return &dialect }
 
 var dialect = sqldialect.Dialect{
-	Name:         "postgres",
-	Partitions:   64,
-	Quote:        `"`,
-	Numbered:     true,
-	MaxSet:       10_000,
-	HasSchemas:   true,
-	HasLog:       true,
-	Returning:    true,
-	MissingTable: "42P01",
+	Name:          "postgres",
+	Partitions:    64,
+	Quote:         `"`,
+	Numbered:      true,
+	MaxSet:        10_000,
+	StrictColumns: true,
+	HasLog:        true,
+	Returning:     true,
+	MissingTable:  "42P01",
 	Macros: map[string]string{
-		"now":    "statement_timestamp()",
-		"epoch":  "'epoch'::timestamptz",
-		"after":  "(statement_timestamp() + _::bigint * interval '1 microsecond')",
-		"at":     "('epoch'::timestamptz + _::bigint * interval '1 microsecond')",
-		"micros": "(date_part('epoch', _) * 1000000)::bigint",
-		"bytes":  "_",
-		"id":     "_::text",
+		"now":   "statement_timestamp()",
+		"epoch": "'epoch'::timestamptz",
+		"after": "(statement_timestamp() + _::bigint * interval '1 microsecond')",
+		"at":    "('epoch'::timestamptz + _::bigint * interval '1 microsecond')",
+		"micros": `(CASE WHEN _ >= '9999-12-31 23:59:59+00' THEN {latest} WHEN _ <= '0001-01-01 00:00:00+00' THEN {earliest}
+			ELSE (date_part('epoch', _) * 1000000)::bigint END)`,
+		"text": `(SELECT CASE WHEN getdatabaseencoding() = 'UTF8' THEN convert_from(utf8, 'UTF8') ELSE encode(utf8, 'escape') END
+			FROM (SELECT _::bytea AS utf8) given)`,
+		"idkey": "_",
+		"bytes": "_",
+		"id":    "_::text",
 		// A generated column would cost each INSERT a hundred times what these cost a scan.
 		"hash": `(CASE WHEN aggregate_type = '' AND aggregate_id = '' THEN uuid_hash_extended(id, 0)
 			ELSE hashtextextended(aggregate_id, hashtext(aggregate_type)) END)`,
@@ -43,42 +44,41 @@ var dialect = sqldialect.Dialect{
 		"delete":    "DELETE FROM _",
 		"update":    "UPDATE _",
 		"claim":     "FOR UPDATE SKIP LOCKED",
-		"share":     "FOR SHARE",
+		"readonly":  "(current_setting('transaction_read_only') = 'on')",
 		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at",
 	},
 	CheckServer: checkServer,
+	CheckEvents: checkEvents,
+	Locate:      locate,
 
-	Isolation: sql.LevelReadCommitted,
-	// A queue's statistics are always wrong, so the planner gets no choice. The timeout frees a frozen forwarder's locks.
-	Begin: `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-		set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true),
-		set_config('idle_in_transaction_session_timeout', '5s', true)`,
+	Transaction: sqldialect.Bracket{
+		// A queue's statistics are always wrong, so the planner gets no choice. The timeout frees a frozen forwarder's locks.
+		Begin: []string{`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+			SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL idle_in_transaction_session_timeout = '5s'`},
+		End: []string{"COMMIT"},
+	},
 	TunesReads: true,
 
-	// An INSERT takes this lock before it draws from the sequence, and keeps it until its rows are visible.
-	Writers: `SELECT COALESCE(string_agg(CASE WHEN pid IS NULL THEN 'prepared' ELSE virtualtransaction END, ','), '')
-		FROM pg_locks WHERE relation = ?::text::regclass AND mode = 'RowExclusiveLock'
-		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`,
-	Epoch: `(extract(epoch FROM pg_postmaster_start_time())::text || '/' || pg_relation_filenode(?::text::regclass))`,
+	Sequence: &sqldialect.Sequence{
+		Last: `(SELECT CASE WHEN has_sequence_privilege(name, 'SELECT, USAGE') THEN COALESCE(pg_sequence_last_value(name::regclass), 0) END
+			FROM pg_get_serial_sequence(?::text, 'seq') AS name)`,
+		// Recovery from a crash keeps the start time, but ends at a new place in the log.
+		Incarnation: `concat_ws('/', extract(epoch FROM pg_postmaster_start_time()), pg_last_wal_replay_lsn(), pg_relation_filenode(?::text::regclass))`,
+		// An INSERT takes this lock before it draws from the sequence, and keeps it until its rows are visible.
+		Writers: `(SELECT COALESCE(string_agg(CASE WHEN pid IS NULL THEN '` + sqldialect.PreparedWriter + `' ELSE virtualtransaction END, ','), '')
+			FROM pg_locks WHERE relation = ?::text::regclass AND mode = 'RowExclusiveLock'
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`,
+	},
 
-	LockMigrations:   []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))"},
-	UnlockMigrations: "COMMIT",
-	Migrations:       []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+	Migration: sqldialect.Bracket{
+		Begin: []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))"},
+		End:   []string{"COMMIT"},
+	},
+	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
 }
 
-func checkServer(ctx context.Context, db *sql.DB) error {
-	var (
-		version int
-		standby bool
-	)
-	err := db.QueryRowContext(ctx, "SELECT current_setting('server_version_num')::int, pg_is_in_recovery()").Scan(&version, &standby)
-	switch {
-	case err != nil:
-		return err
-	case version < 130000:
-		return fmt.Errorf("%w: Postgres %d is too old; upgrade to 13 or later", outbox.ErrIncompatible, version/10000)
-	case standby: // A failover may cure this.
-		return errors.New("outbox: this Postgres is a standby; connect to the primary")
-	}
-	return nil
+func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {
+	err = db.QueryRowContext(ctx,
+		"SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1::text)", table).Scan(&schema)
+	return schema, err
 }

@@ -17,6 +17,9 @@ func Dialect() dialects.Dialect { return &dialect }
 // now counts microseconds after the epoch, as every time column does. The clock ticks in milliseconds.
 const now = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)"
 
+// The write lock is the locker. A transaction that reads first could not wait for it.
+var exclusive = sqldialect.Bracket{Begin: []string{"BEGIN IMMEDIATE"}, End: []string{"COMMIT"}}
+
 var dialect = sqldialect.Dialect{
 	Name:         "sqlite",
 	Partitions:   1,
@@ -28,7 +31,9 @@ var dialect = sqldialect.Dialect{
 		"epoch":     "0",
 		"after":     "(" + now + " + _)",
 		"at":        "_",
-		"micros":    "_",
+		"micros":    "max({earliest}, min({latest}, _))",
+		"text":      "CAST(_ AS TEXT)",
+		"idkey":     "CAST(_ AS BLOB)",
 		"bytes":     "_",
 		"id":        "_",
 		"hash":      "key_hash",
@@ -39,17 +44,16 @@ var dialect = sqldialect.Dialect{
 		"delete":    "DELETE FROM _",
 		"update":    "UPDATE _",
 		"claim":     "",
-		"share":     "",
+		"readonly":  "FALSE",
 		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at",
 	},
 	CheckServer: checkServer,
 
-	// The write lock is the locker. A transaction that reads first could not wait for it.
-	Begin: "UPDATE {partitions} SET token = token WHERE id < 0",
+	Transaction: exclusive,
+	Migration:   exclusive,
+	Embedded:    true,
 
-	LockMigrations:   []string{"BEGIN IMMEDIATE"},
-	UnlockMigrations: "COMMIT",
-	Migrations:       []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
 }
 
 func checkServer(ctx context.Context, db *sql.DB) error {

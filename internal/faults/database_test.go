@@ -51,11 +51,20 @@ type victimStore struct {
 }
 
 func (s *victimStore) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
-	if s.calls.Add(1)%3 == 1 && s.calls.Load() < 30 {
+	if s.loses() {
 		return errRefused
 	}
 	return s.Store.Settle(ctx, leases, outcomes)
 }
+
+func (s *victimStore) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+	if s.loses() {
+		return errRefused
+	}
+	return s.Store.Complete(ctx, outcomes)
+}
+
+func (s *victimStore) loses() bool { return s.calls.Add(1)%3 == 1 && s.calls.Load() < 30 }
 
 func TestWritersForwardersAndCleanUpTogether(t *testing.T) {
 	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {

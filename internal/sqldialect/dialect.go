@@ -6,10 +6,13 @@ import (
 	"database/sql"
 )
 
+// MaxPartitions is the number of bits in the mask that stands for a set of partitions.
+const MaxPartitions = 64
+
 // Dialect is the SQL that differs between databases. Its statements are templates: see [Renderer].
 type Dialect struct {
 	Name string
-	// Partitions is a power of two, at most 64.
+	// Partitions is a power of two, at most [MaxPartitions].
 	Partitions int
 	// Quote surrounds an identifier.
 	Quote string
@@ -17,8 +20,9 @@ type Dialect struct {
 	Numbered bool
 	// MaxSet is the most members of a set in one statement.
 	MaxSet int
-	// HasSchemas is false where all tables of a transaction share one namespace.
-	HasSchemas bool
+	// StrictColumns is true where an ID must be a UUID, and a text UTF-8 without NUL.
+	// Elsewhere a plain INSERT can store anything, and a filter must be able to name it.
+	StrictColumns bool
 	// HasLog is true where Debezium can read the changes.
 	HasLog bool
 	// Returning is true where an INSERT can return the positions of its rows.
@@ -33,9 +37,11 @@ type Dialect struct {
 	//
 	//	now, epoch    instants, by the database's clock
 	//	after, at     the instant _ microseconds after now, and after the epoch
-	//	micros        the instant _, as microseconds after the epoch
+	//	micros        the instant _, as microseconds after the epoch, from {earliest} to {latest}; NULL stays NULL
 	//	bytes         the text _, as bytes that no character set or collation touches
+	//	text          the UTF-8 bytes _, as a text that every database encoding can hold
 	//	id            the event ID _, as text
+	//	idkey         the event ID _, to compare with [IDs]
 	//	hash, size    those of a row of the events table
 	//	partition     the partition of the hash _
 	//	random        a random sort key
@@ -43,34 +49,53 @@ type Dialect struct {
 	//	delete        DELETE FROM the table _, by primary key alone
 	//	update        UPDATE the table _, by primary key alone
 	//	claim         the locking clause that skips locked rows
-	//	share         the locking clause that keeps rows from changing
+	//	readonly      whether the session cannot or must not write
 	//	renew         the upsert clause that sets expires_at
 	Macros map[string]string
 
 	// CheckServer refuses a server or a session that cannot keep the promises.
 	CheckServer func(context.Context, *sql.DB) error
+	// CheckEvents, if not nil, refuses an events table that was changed so that it cannot keep them. It gets the quoted name.
+	CheckEvents func(ctx context.Context, db *sql.DB, table string) error
+	// Locate, where there are schemas, returns the one in which a connection finds a table. It gets the quoted name.
+	Locate func(ctx context.Context, db *sql.DB, table string) (schema string, err error)
 
-	// Isolation is that of the forwarder's transactions.
-	Isolation sql.IsolationLevel
-	// Begin is their first statement.
-	Begin string
-	// Borrow and Return run on their connection, before and after.
-	Borrow, Return string
+	// Transaction surrounds the store's own short transactions, and Migration the migrations.
+	Transaction, Migration Bracket
+	// Embedded is true where the database is in the process. No connection is closed there, as it may be the database.
+	Embedded bool
 	// TunesReads runs large reads in such a transaction too, for the sake of their plans.
 	TunesReads bool
 
-	// Writers, where deleted rows slow a scan down, takes the events table's name and lists the open
-	// transactions that may have written to it, as one text with commas. A prepared one is named "prepared".
-	Writers string
-	// Epoch takes the events table's name, and changes whenever its sequence may have gone back.
-	Epoch string
+	// Sequence is nil where the database never hands out a position below a stored one, and deleted rows do not slow a scan.
+	Sequence *Sequence
 
-	// LockMigrations and UnlockMigrations run on one connection, around the migrations.
-	LockMigrations   []string
-	UnlockMigrations string
 	// Migrations are numbered from 1. Where DDL is not transactional, each statement can be repeated.
 	Migrations []Migration
 }
+
+// Bracket is the statements that run before and after some work, on its connection.
+type Bracket struct{ Begin, End []string }
+
+// Sequence has the SQL expressions that say how far positions can be trusted. Each takes the events table's quoted name.
+type Sequence struct {
+	// Last is the last position that was handed out, or NULL for a user who may not see it.
+	Last string
+	// Incarnation is a text that changes when the server restarts, recovers or is another, and when the table is.
+	Incarnation string
+	// Writers lists the open transactions that may have written to the table, as one text with commas.
+	// A prepared one is named [PreparedWriter].
+	Writers string
+}
+
+// PreparedWriter stands for every transaction that waits for the second phase of its commit.
+const PreparedWriter = "prepared"
+
+// The micros macro stays within the years 1 to 9999, so that no stored time can fail a statement.
+const (
+	Earliest = -62135596800_000000
+	Latest   = 253402300799_000000
+)
 
 // Migration is one step of the schema.
 type Migration struct {

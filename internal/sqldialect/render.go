@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -11,6 +12,9 @@ import (
 
 // Set is a list of numbers, bound to a ? that stands for "is one of". It must not be empty.
 type Set []int64
+
+// IDs is like a [Set], for event IDs.
+type IDs []string
 
 // Renderer turns templates into statements. In a template, {events} is a table,
 // {name} and {name argument} are macros, and ? is a parameter.
@@ -35,11 +39,15 @@ func NewRenderer(dialect *Dialect, schema, prefix string) *Renderer {
 	}
 	macros := maps.Clone(dialect.Macros)
 	macros["prefix"] = prefix
+	macros["earliest"], macros["latest"] = strconv.FormatInt(Earliest, 10), strconv.FormatInt(Latest, 10)
 	for _, table := range tables {
 		macros[table] = schema + quote(prefix+table)
 	}
 	return &Renderer{dialect: dialect, macros: macros}
 }
+
+// Events returns the quoted name of the events table.
+func (r *Renderer) Events() string { return r.macros["events"] }
 
 // Expand replaces the macros of a template, innermost first.
 func (r *Renderer) Expand(template string) string {
@@ -71,39 +79,81 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 	if len(parts) == 1 {
 		return parts[0], nil
 	}
-	size, inline := 0, false
+	s, size := statement{dialect: r.dialect}, 0
 	if r.dialect.Inlines {
-		size, inline = literalSize(args)
+		size, s.inline = literalSize(args)
 	}
-	text, bound := make([]byte, 0, 2*len(template)+size), make([]any, 0, len(args))
-	bind := func(arg any) {
-		if bound = append(bound, arg); r.dialect.Numbered {
-			text = strconv.AppendInt(append(text, '$'), int64(len(bound)), 10)
-		} else {
-			text = append(text, '?')
-		}
-	}
+	s.text, s.bound = make([]byte, 0, 2*len(template)+size), make([]any, 0, len(args))
 	for i, arg := range args {
-		text = append(text, parts[i]...)
-		if n, ok := arg.(int); ok {
-			arg = int64(n)
-		}
-		switch set, isSet := arg.(Set); {
-		case isSet && r.dialect.Numbered:
-			if text = append(text, "= ANY(("...); len(set) > longSet {
-				text = append(text, "SELECT "...)
-			}
-			bind(string(append(set.appendTo([]byte{'{'}), '}')))
-			text = append(text, "::bigint[])::bigint[])"...)
-		case isSet:
-			text = append(set.appendTo(append(text, "IN ("...)), ')')
-		case inline:
-			text = appendLiteral(text, arg)
+		s.write(parts[i])
+		switch value := arg.(type) {
+		case Set:
+			s.writeSet(value)
+		case IDs:
+			s.writeIDs(value)
+		case int:
+			s.writeValue(int64(value))
 		default:
-			bind(arg)
+			s.writeValue(arg)
 		}
 	}
-	return string(append(text, parts[len(args)]...)), bound
+	s.write(parts[len(args)])
+	return string(s.text), s.bound
+}
+
+// statement is one that is being rendered.
+type statement struct {
+	dialect *Dialect
+	inline  bool
+	text    []byte
+	bound   []any
+}
+
+func (s *statement) write(text string) { s.text = append(s.text, text...) }
+
+func (s *statement) writeValue(value any) {
+	if s.inline {
+		s.text = appendLiteral(s.text, value)
+		return
+	}
+	s.bound = append(s.bound, value)
+	if s.dialect.Numbered {
+		s.text = strconv.AppendInt(append(s.text, '$'), int64(len(s.bound)), 10)
+	} else {
+		s.write("?")
+	}
+}
+
+func (s *statement) writeSet(set Set) {
+	if !s.dialect.Numbered {
+		s.write("IN (")
+		s.text = set.appendTo(s.text)
+		s.write(")")
+		return
+	}
+	s.write("= ANY((")
+	if len(set) > longSet {
+		s.write("SELECT ")
+	}
+	s.writeValue(string(append(set.appendTo([]byte{'{'}), '}')))
+	s.write("::bigint[])::bigint[])")
+}
+
+// writeIDs binds an array of UUIDs, or else writes the IDs as hexadecimal, to be compared as bytes.
+func (s *statement) writeIDs(ids IDs) {
+	if s.dialect.Numbered {
+		s.write("= ANY(")
+		s.writeValue("{" + strings.Join(ids, ",") + "}")
+		s.write("::uuid[])")
+		return
+	}
+	s.text = slices.Grow(s.text, len(ids)*(2*len(ids[0])+len("x'',")))
+	separator := "IN ("
+	for _, id := range ids {
+		s.write(separator)
+		s.text, separator = appendHex(s.text, []byte(id)), ","
+	}
+	s.write(")")
 }
 
 // longSet is the length from which a subquery hides a set from the planner, which would estimate each
@@ -137,11 +187,15 @@ func appendLiteral(text []byte, arg any) []byte {
 	case bool:
 		return strconv.AppendBool(text, value)
 	case string:
-		return appendLiteral(text, []byte(value))
+		return appendHex(text, []byte(value))
 	case []byte:
-		return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
+		return appendHex(text, value)
 	}
 	return strconv.AppendInt(text, arg.(int64), 10)
+}
+
+func appendHex(text, value []byte) []byte {
+	return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
 }
 
 func (s Set) appendTo(text []byte) []byte {

@@ -39,8 +39,32 @@ func scanListsInOrder(s *suite) {
 	}
 	s.Equal(len(messages), total)
 
-	s.settle(outcome(records[1], outbox.Delete))
-	s.Len(s.load([]outbox.Ref{records[0].Ref, records[1].Ref, records[2].Ref}), 2)
+	s.complete(outcome(records[1], outbox.Delete))
+	_, err := s.store.Load(s.ctx, s.leases, []outbox.Ref{records[0].Ref, records[1].Ref, records[2].Ref})
+	s.ErrorIs(err, outbox.ErrGone)
+}
+
+// The outcomes are those of another event, which had the position before a failover.
+func positionIsNoIdentity(s *suite) {
+	records := s.put(event("1", "pending"), event("2", "parked"))
+	s.settle(failed(records[1], outbox.Hold, 0))
+	for _, record := range []*outbox.Record{records[0], s.due()[0]} {
+		other := *record
+		other.ID = "018f3a5e-7c1d-7b2a-9f00-0123456789ab"
+		other.Mark = outbox.MarkOf(other.Seq, other.ID)
+		_, err := s.store.Load(s.ctx, s.leases, []outbox.Ref{other.Ref})
+		s.ErrorIs(err, outbox.ErrGone)
+		for _, verdict := range []outbox.Verdict{outbox.Delete, outbox.Retain, outbox.Hold, outbox.Bury} {
+			s.settle(failed(&other, verdict, time.Hour))
+		}
+		if !record.Parked {
+			s.settle(outcome(&other, outbox.Wait), outcome(&other, outbox.Postpone))
+			s.complete(outcome(&other, outbox.Delete), outcome(&other, outbox.Retain))
+		}
+	}
+	s.Equal([]string{"pending"}, payloads(s.put()))
+	s.Equal([]string{"parked"}, payloads(s.due()))
+	s.Zero(s.count(outbox.Waiting) + s.count(outbox.Delayed) + s.count(outbox.Dead) + s.count(outbox.Delivered))
 }
 
 func loadIsExact(s *suite) {
@@ -106,7 +130,7 @@ func manyReleasedKeysComeInLines(s *suite) {
 	}
 	s.settle(outcomes...)
 	for _, limit := range []int{8, 3000} {
-		scan := outbox.DueScan{Leases: s.leases, Except: map[int64]bool{outcomes[0].Seq: true}, Followers: true, Limit: limit}
+		scan := outbox.DueScan{Leases: s.leases, Except: map[outbox.Mark]bool{outcomes[0].Mark: true}, Followers: true, Limit: limit}
 		refs, _, err := s.store.Due(s.ctx, scan)
 		s.NoError(err)
 		s.GreaterOrEqual(len(refs), min(limit, 149*4))
@@ -195,7 +219,8 @@ func sampleTakesHeads(s *suite) {
 
 func retainedEventsExpire(s *suite) {
 	records := s.put(event("1", "a"), event("2", "b"), event("3", "c"))
-	s.settle(outcome(records[0], outbox.Retain), outcome(records[1], outbox.Retain), failed(records[2], outbox.Hold, 0))
+	s.complete(outcome(records[0], outbox.Retain), outcome(records[1], outbox.Retain))
+	s.settle(failed(records[2], outbox.Hold, 0))
 	s.settle(outcome(s.due()[0], outbox.Retain))
 	s.Equal([]int{0, 0, 3}, []int{s.count(outbox.Pending), s.count(outbox.Held), s.count(outbox.Delivered)})
 	removed, err := s.store.Expire(s.ctx, time.Hour, 10)

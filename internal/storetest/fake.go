@@ -26,6 +26,8 @@ type Fake struct {
 	partitions [fakePartitions]outbox.Partition
 	forwarders map[string]time.Time
 	listeners  map[chan<- struct{}]bool
+	claims     int64 // it makes the tokens, and no rewind sets it back
+	discards   map[string]bool
 }
 
 type fakeRow struct {
@@ -47,7 +49,7 @@ const (
 
 // NewFake returns an empty store.
 func NewFake() *Fake {
-	f := &Fake{forwarders: map[string]time.Time{}, listeners: map[chan<- struct{}]bool{}}
+	f := &Fake{forwarders: map[string]time.Time{}, listeners: map[chan<- struct{}]bool{}, discards: map[string]bool{}}
 	for i := range f.partitions {
 		f.partitions[i].Partition = i
 	}
@@ -59,8 +61,8 @@ func (f *Fake) lock() (unlock func()) {
 	return f.mu.Unlock
 }
 
-// Begin gives messages their positions. They stay unseen until commit is called.
-func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool)) {
+// Begin gives messages their positions. They stay unseen until commit is called, which fails after a rewind.
+func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool) bool) {
 	defer f.lock()()
 	start := len(f.rows)
 	for _, m := range messages {
@@ -69,13 +71,16 @@ func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool)) {
 		m.ID, m.Topic = cmp.Or(m.ID, strconv.FormatInt(f.seq, 10)), m.TopicOrDefault()
 		m.Unordered = m.Unordered || m.Delay > 0 || m.Key == outbox.Key{}
 		hash := int64(crc32.ChecksumIEEE([]byte(cmp.Or(m.Key.Type+m.Key.ID, m.ID))))
-		row.Message, row.Ref = m, outbox.Ref{Seq: f.seq, Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
+		row.Message, row.Ref = m, outbox.Ref{Mark: outbox.MarkOf(f.seq, m.ID), Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
 		f.rows = append(f.rows, row)
 	}
 	rows := slices.Clone(f.rows[start:])
-	return func(wake bool) {
+	return func(wake bool) bool {
 		defer f.lock()()
 		for _, row := range rows {
+			if f.find(row.Ref) != row {
+				return false
+			}
 			row.state = outbox.Pending
 		}
 		for listener := range f.listeners {
@@ -83,6 +88,22 @@ func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool)) {
 				listener <- struct{}{}
 			}
 		}
+		return true
+	}
+}
+
+// Copy returns a function that takes the store back to what is committed now, as a failover to a lagging replica does.
+func (f *Fake) Copy() (rewind func()) {
+	defer f.lock()()
+	seq, partitions, forwarders := f.seq, f.partitions, maps.Clone(f.forwarders)
+	var rows []*fakeRow
+	for _, row := range f.where(func(row *fakeRow) bool { return row.state != "" }) {
+		duplicate := *row
+		rows = append(rows, &duplicate)
+	}
+	return func() {
+		defer f.lock()()
+		f.seq, f.rows, f.partitions, f.forwarders = seq, rows, partitions, forwarders
 	}
 }
 
@@ -94,6 +115,9 @@ func (f *Fake) Put(_ context.Context, messages ...outbox.Message) error {
 
 // Check implements [outbox.Store].
 func (*Fake) Check(context.Context) error { return nil }
+
+// Reconnect implements [outbox.Store]. There are no connections.
+func (*Fake) Reconnect(context.Context) {}
 
 // Notify implements [outbox.Store].
 func (f *Fake) Notify(wake chan<- struct{}) (stop func()) {
@@ -131,9 +155,10 @@ func (f *Fake) Survey(context.Context) (survey outbox.Survey, _ error) {
 // Claim implements [outbox.Store].
 func (f *Fake) Claim(_ context.Context, forwarder string, n int) error {
 	defer f.lock()()
+	f.claims++
 	for i := range f.partitions {
 		if p := &f.partitions[i]; n > 0 && f.dead(p.Owner) {
-			p.Owner, p.Token, n = forwarder, p.Token+1, n-1
+			p.Owner, p.Token, p.Revision, n = forwarder, f.claims, 0, n-1
 		}
 	}
 	return nil
@@ -144,7 +169,7 @@ func (f *Fake) Release(_ context.Context, leases []outbox.Lease) error {
 	defer f.lock()()
 	for _, lease := range leases {
 		if p := &f.partitions[lease.Partition]; p.Lease == lease {
-			p.Owner, p.Token = "", p.Token+1
+			p.Owner, p.Lease = "", lease.Next()
 		}
 	}
 	return nil
@@ -160,23 +185,39 @@ func (f *Fake) Count(_ context.Context, filter outbox.Filter) (outbox.Count, err
 	return outbox.Count{N: int64(len(f.where(func(row *fakeRow) bool { return row.state == filter.State })))}, nil
 }
 
-// Retry implements [Subject]. It looks at the filter's key alone.
+// Retry implements [Subject]. It looks at the filter's key and state alone.
 func (f *Fake) Retry(_ context.Context, filter outbox.Filter) (int, error) {
-	return f.mend(filter, outbox.Held), nil
-}
-
-// Discard implements [Subject]. It looks at the filter's key alone.
-func (f *Fake) Discard(_ context.Context, filter outbox.Filter) (int, error) {
-	return f.mend(filter, discarded), nil
-}
-
-func (f *Fake) mend(filter outbox.Filter, state outbox.State) int {
 	defer f.lock()()
-	dead := f.where(func(row *fakeRow) bool { return row.state == outbox.Dead && row.Key == cmp.Or(filter.Key, row.Key) })
-	for _, row := range dead {
-		row.state, row.Attempts, row.Strikes, row.at = state, 0, 0, time.Now()
+	rows := f.matching(filter)
+	for _, row := range rows {
+		row.state, row.Attempts, row.Strikes, row.at = outbox.Held, 0, 0, time.Now()
 	}
-	return len(dead)
+	return len(rows), nil
+}
+
+// Discard implements [Subject]. It looks at the filter's key and state alone.
+func (f *Fake) Discard(_ context.Context, filter outbox.Filter) (int, error) {
+	defer f.lock()()
+	rows := f.matching(filter)
+	for _, row := range rows {
+		row.state, f.discards[row.ID] = discarded, true
+		if row.place != behind {
+			row.at = time.Now()
+		}
+	}
+	return len(rows), nil
+}
+
+// Discarded reports whether an operator has ever discarded an event.
+func (f *Fake) Discarded(id string) bool {
+	defer f.lock()()
+	return f.discards[id]
+}
+
+func (f *Fake) matching(filter outbox.Filter) []*fakeRow {
+	return f.where(func(row *fakeRow) bool {
+		return row.state == cmp.Or(filter.State, outbox.Dead) && row.Key == cmp.Or(filter.Key, row.Key)
+	})
 }
 
 // Expire implements [outbox.Store].

@@ -34,7 +34,7 @@ func (f *Fake) blocked(row *fakeRow) bool {
 
 func (f *Fake) find(ref outbox.Ref) *fakeRow {
 	i, found := slices.BinarySearchFunc(f.rows, ref.Seq, func(row *fakeRow, seq int64) int { return cmp.Compare(row.Seq, seq) })
-	if !found || f.rows[i].Parked != ref.Parked || f.rows[i].state == outbox.Delivered {
+	if !found || f.rows[i].Mark != ref.Mark || f.rows[i].Parked != ref.Parked || f.rows[i].state == outbox.Delivered {
 		return nil
 	}
 	return f.rows[i]
@@ -81,7 +81,7 @@ func (f *Fake) Sample(_ context.Context, leases []outbox.Lease, limit int) ([]ou
 // Due implements [outbox.Store].
 func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, _ error) {
 	defer f.lock()()
-	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Seq] })
+	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Mark] })
 	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return a.at.Compare(b.at) })
 	if i := slices.IndexFunc(rows, func(row *fakeRow) bool { return row.at.After(time.Now()) }); i >= 0 {
 		rows, next = rows[:i], time.Until(rows[i].at)
@@ -101,16 +101,36 @@ func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, n
 // Load implements [outbox.Store].
 func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref) (records []*outbox.Record, _ error) {
 	defer f.lock()()
+	if f.lost(leases) {
+		return nil, outbox.ErrLeaseLost
+	}
 	for _, ref := range refs {
-		if row := f.find(ref); row != nil && !f.lost(leases) {
-			record := row.Record
-			record.Ref, record.Blocked, record.Discard = ref, f.blocked(row), row.state == discarded
-			record.Early = !row.Parked && row.at.After(time.Now())
-			record.Unordered = row.Unordered || row.Parked && row.place == apart
-			records = append(records, &record)
+		row := f.find(ref)
+		if row == nil || row.state == "" {
+			return nil, outbox.ErrGone
 		}
+		record := row.Record
+		record.Ref, record.Blocked, record.Discard = ref, f.blocked(row), row.state == discarded
+		record.Early = !row.Parked && row.at.After(time.Now())
+		record.Unordered = row.Unordered || row.Parked && row.place == apart
+		records = append(records, &record)
 	}
 	return records, nil
+}
+
+// Complete implements [outbox.Store].
+func (f *Fake) Complete(_ context.Context, outcomes []outbox.Outcome) error {
+	defer f.lock()()
+	f.applyAll(outcomes)
+	return nil
+}
+
+func (f *Fake) applyAll(outcomes []outbox.Outcome) {
+	for _, outcome := range outcomes {
+		if row := f.find(outcome.Ref); row != nil && row.ID == outcome.ID {
+			f.apply(row, outcome)
+		}
+	}
 }
 
 // Settle implements [outbox.Store].
@@ -119,14 +139,16 @@ func (f *Fake) Settle(_ context.Context, leases []outbox.Lease, outcomes []outbo
 	if f.lost(leases) {
 		return outbox.ErrLeaseLost
 	}
-	for _, outcome := range outcomes {
-		if row := f.find(outcome.Ref); row != nil {
-			f.apply(row, outcome)
-		}
+	for _, lease := range leases {
+		f.partitions[lease.Partition].Lease = lease.Next()
 	}
+	f.applyAll(outcomes)
 	for _, outcome := range outcomes {
 		if waiting := f.line(outcome.Key, behind); len(waiting) > 0 && len(f.line(outcome.Key, first)) == 0 {
-			waiting[0].state, waiting[0].place, waiting[0].at = outbox.Held, first, time.Unix(0, 0)
+			waiting[0].place, waiting[0].at = first, time.Unix(0, 0)
+			if waiting[0].state == outbox.Waiting {
+				waiting[0].state = outbox.Held
+			}
 		}
 	}
 	return nil

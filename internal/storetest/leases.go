@@ -21,7 +21,7 @@ func partitionsHaveOneOwner(s *suite) {
 	s.NoError(s.store.Release(s.ctx, first[:1]))
 	taken := s.claim("b", time.Hour)
 	s.Len(taken, 1)
-	s.Greater(taken[0].Token, first[0].Token)
+	s.NotEqual(taken[0].Token, first[0].Token)
 	s.NoError(s.store.Release(s.ctx, first[:1]))
 	s.Equal(taken, s.ownedBy("b"), "a lost lease cannot be released")
 
@@ -38,9 +38,10 @@ func concurrentClaimsDoNotOverlap(s *suite) {
 		claims.Go(func() error { return s.store.Claim(s.ctx, strconv.Itoa(i), 8) })
 	}
 	s.NoError(claims.Wait())
-	for _, partition := range s.survey().Partitions {
-		s.NotEmpty(partition.Owner)
-		s.EqualValues(1, partition.Token)
+	survey := s.survey()
+	s.Zero(survey.Owned(""))
+	for _, forwarder := range survey.Forwarders {
+		s.Contains([]int{0, min(8, len(survey.Partitions))}, survey.Owned(forwarder))
 	}
 }
 
@@ -50,9 +51,15 @@ func lostLeaseFences(s *suite) {
 	s.NoError(s.store.Heartbeat(s.ctx, "a", time.Millisecond))
 	testenv.Eventually(s.T, "the lease has run out", func() bool { return len(s.claim("b", time.Hour)) == len(old) })
 
-	stale, err := s.store.Load(s.ctx, old, []outbox.Ref{records[0].Ref})
-	s.NoError(err)
-	s.Empty(stale)
-	s.ErrorIs(s.store.Settle(s.ctx, old, []outbox.Outcome{outcome(records[0], outbox.Delete)}), outbox.ErrLeaseLost)
+	// The database that a failover leaves may lack the owner's last Settle.
+	var ahead []outbox.Lease
+	for _, lease := range s.leases {
+		ahead = append(ahead, lease.Next())
+	}
+	for _, leases := range [][]outbox.Lease{old, ahead} {
+		_, err := s.store.Load(s.ctx, leases, []outbox.Ref{records[0].Ref})
+		s.ErrorIs(err, outbox.ErrLeaseLost)
+		s.ErrorIs(s.store.Settle(s.ctx, leases, []outbox.Outcome{outcome(records[0], outbox.Delete)}), outbox.ErrLeaseLost)
+	}
 	s.Equal([]string{"x"}, payloads(s.put()))
 }

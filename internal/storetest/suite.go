@@ -26,6 +26,7 @@ func Run(t *testing.T, create func(*testing.T) Subject) {
 		"partitions have one owner":           partitionsHaveOneOwner,
 		"concurrent claims do not overlap":    concurrentClaimsDoNotOverlap,
 		"a lost lease fences reads, writes":   lostLeaseFences,
+		"a position is not an identity":       positionIsNoIdentity,
 		"scan lists in order":                 scanListsInOrder,
 		"load is exact":                       loadIsExact,
 		"a held event blocks its key alone":   heldEventBlocksItsKey,
@@ -102,10 +103,19 @@ func (s *suite) due() []*outbox.Record {
 	return s.load(refs)
 }
 
-// settle applies outcomes twice, as a relay does when an answer is lost.
+// settle applies outcomes twice, as a relay does when an answer is lost. The second time the leases have moved on.
 func (s *suite) settle(outcomes ...outbox.Outcome) {
 	s.NoError(s.store.Settle(s.ctx, s.leases, outcomes))
-	s.NoError(s.store.Settle(s.ctx, s.leases, outcomes))
+	s.ErrorIs(s.store.Settle(s.ctx, s.leases, outcomes), outbox.ErrLeaseLost)
+	for i, lease := range s.leases {
+		s.leases[i] = lease.Next()
+	}
+}
+
+// complete does so twice, too.
+func (s *suite) complete(outcomes ...outbox.Outcome) {
+	s.NoError(s.store.Complete(s.ctx, outcomes))
+	s.NoError(s.store.Complete(s.ctx, outcomes))
 }
 
 func (s *suite) count(state outbox.State) int {
@@ -115,7 +125,7 @@ func (s *suite) count(state outbox.State) int {
 }
 
 func outcome(record *outbox.Record, verdict outbox.Verdict) outbox.Outcome {
-	return outbox.Outcome{Ref: record.Ref, Verdict: verdict, Key: record.Key}
+	return outbox.Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Key: record.Key}
 }
 
 func failed(record *outbox.Record, verdict outbox.Verdict, retryIn time.Duration) outbox.Outcome {

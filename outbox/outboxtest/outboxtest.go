@@ -106,8 +106,8 @@ func Deliver(tb testing.TB, store outbox.Store, publisher outbox.Publisher) (del
 			if check(record.Unreadable); publisher != nil {
 				check(publisher.Publish(ctx, &record.Message))
 			}
-			delivered, outcomes = append(delivered, record.Message), append(outcomes, outbox.Outcome{Ref: record.Ref})
+			delivered, outcomes = append(delivered, record.Message), append(outcomes, outbox.Outcome{Ref: record.Ref, ID: record.ID, Verdict: outbox.Delete})
 		}
-		check(store.Settle(ctx, leases, outcomes))
+		check(store.Complete(ctx, outcomes))
 	}
 }

@@ -1,0 +1,73 @@
+package dialects
+
+import (
+	"strconv"
+
+	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// The token column holds a lease's token and, in its low bits, the revision. maxToken leaves room to add 64 of them up.
+const maxToken = 1 << 32
+
+func storedToken(lease outbox.Lease) int64 { return lease.Token*outbox.Revisions + lease.Revision }
+
+func leaseOf(partition int, stored int64) outbox.Lease {
+	return outbox.Lease{Partition: partition, Token: stored / outbox.Revisions, Revision: stored % outbox.Revisions}
+}
+
+// maskOf has a bit for the partition of each lease.
+func maskOf(leases []outbox.Lease) (mask int64) {
+	for _, lease := range leases {
+		mask |= 1 << lease.Partition
+	}
+	return mask
+}
+
+// inMask is the condition that a partition is in the mask that it takes as a parameter.
+func inMask(partition string) string { return "(CAST(? AS {bigint}) >> " + partition + ") & 1 <> 0" }
+
+var (
+	pendingInMask = inMask("{partition {hash}}")
+	parkedInMask  = inMask("{partition key_hash}")
+	// fenceHeld takes the values of fenceOf. Tokens are random and a lost write only lowers
+	// a revision, so the sum is as expected only if each lease is.
+	fenceHeld = "(SELECT SUM(token) FROM {partitions} WHERE " + inMask("id") + ") = CAST(? AS {bigint})"
+)
+
+func fenceOf(leases []outbox.Lease) []any {
+	sum := int64(0)
+	for _, lease := range leases {
+		sum += storedToken(lease)
+	}
+	return []any{maskOf(leases), sum}
+}
+
+// checkFence returns [outbox.ErrLeaseLost] unless the database shows exactly these leases.
+func (s session) checkFence(leases []outbox.Lease) error {
+	held, err := s.numbers("SELECT CASE WHEN "+fenceHeld+" THEN 1 ELSE 0 END", fenceOf(leases)...)
+	if err == nil && held[0] == 0 {
+		return outbox.ErrLeaseLost
+	}
+	return err
+}
+
+// changeLeases updates the partitions whose leases still hold, and counts them.
+func (s session) changeLeases(leases []outbox.Lease, assignments string) (int, error) {
+	var ids, pairs sqldialect.Set
+	for _, lease := range leases {
+		ids = append(ids, int64(lease.Partition))
+		pairs = append(pairs, storedToken(lease)*int64(s.dialect.Partitions)+int64(lease.Partition))
+	}
+	return s.change("{update {partitions}} SET "+assignments+" WHERE id ? AND token * ? + id ?", ids, s.dialect.Partitions, pairs)
+}
+
+// advanceLeases raises their revisions, which also keeps them from changing hands until the transaction ends.
+func (s session) advanceLeases(leases []outbox.Lease) error {
+	revisions := strconv.Itoa(outbox.Revisions)
+	held, err := s.changeLeases(leases, "token = token - token % "+revisions+" + (token + 1) % "+revisions)
+	if err == nil && held < len(leases) {
+		return outbox.ErrLeaseLost
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+package dialects
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"sync"
+	"time"
+)
+
+const (
+	// answerTimeout is how long an idle connection may take to show that it is alive.
+	answerTimeout = 2 * time.Second
+	// gatherTime is how long a good connection is kept from the pool, which would hand the same one out again.
+	gatherTime = 20 * time.Millisecond
+)
+
+// Reconnect implements [outbox.Store]. After a failover a pool can be full of connections to the old
+// server, so it tests all side by side: meeting them one by one would take a timeout for each.
+func (s *Store) Reconnect(ctx context.Context) {
+	if s.dialect.Embedded || !s.reconnecting.TryLock() {
+		return
+	}
+	defer s.reconnecting.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	var tests sync.WaitGroup
+	for range s.db.Stats().Idle {
+		tests.Go(func() { s.testConnection(ctx) })
+	}
+	tests.Wait()
+}
+
+func (s *Store) testConnection(ctx context.Context) {
+	conn, err := s.db.Conn(ctx)
+	if err != nil { // The pool has closed the one that failed.
+		return
+	}
+	defer conn.Close()
+	var readOnly bool
+	if err := (session{s, ctx, conn}).each([]any{&readOnly}, nil, "SELECT {readonly}"); err != nil || readOnly {
+		discard(conn)
+		return
+	}
+	time.Sleep(gatherTime)
+}
+
+// discard closes a connection, in place of giving it back to the pool.
+func discard(conn *sql.Conn) {
+	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+}

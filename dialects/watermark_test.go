@@ -1,0 +1,92 @@
+package dialects
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// scanner plays a store that scans partition 0.
+type scanner struct {
+	watermark
+	now time.Time
+}
+
+var partitionZero = []outbox.Lease{{}}
+
+// newScanner has seen the position 5000 on the server "a".
+func newScanner() *scanner {
+	s := &scanner{now: time.Now()}
+	for range 2 {
+		s.scan("a", nil, 5000)
+	}
+	return s
+}
+
+// scan meets a server with open writers, finds events, and returns where the next scan of the partition starts.
+func (s *scanner) scan(incarnation string, writers []string, found ...int64) int64 {
+	s.now = s.now.Add(watermarkInterval)
+	if q, worthIt := s.ask(s.now); worthIt {
+		s.observe(q, incarnation, writers)
+	}
+	var refs []outbox.Ref
+	for _, seq := range found {
+		refs = append(refs, at(seq))
+	}
+	s.raise(s.mark(partitionZero), outbox.Scan{Leases: partitionZero}, refs)
+	return s.mark(partitionZero).start
+}
+
+func TestWatermarkStopsAtTheFirstEvent(t *testing.T) {
+	s := newScanner()
+	require.EqualValues(t, 4000, s.scan("a", nil, 4000))
+	require.EqualValues(t, 5001, s.scan("a", nil))
+	require.EqualValues(t, 5001-tripwire, s.mark(partitionZero).lowest())
+	require.EqualValues(t, int64(math.MinInt64), s.mark([]outbox.Lease{{}, {Partition: 1}}).lowest())
+}
+
+func TestWatermarkWaitsForEarlierWritersOnly(t *testing.T) {
+	s := newScanner()
+	require.Zero(t, s.scan("a", []string{"early"}))
+	require.Zero(t, s.scan("a", []string{"early", "late"}))
+	require.Zero(t, s.scan("a", []string{sqldialect.PreparedWriter}))
+	require.EqualValues(t, 5001, s.scan("a", []string{"late"}))
+}
+
+func TestWatermarkStartsAgain(t *testing.T) {
+	for name, event := range map[string]func(*scanner){
+		"on another server":  func(s *scanner) { s.scan("b", nil) },
+		"after its lifetime": func(s *scanner) { s.now = s.now.Add(watermarkLifetime) },
+		"when it is reset":   func(s *scanner) { s.reset(s.now) },
+		"when it is hidden":  func(s *scanner) { s.suspend(s.now) },
+	} {
+		s := newScanner()
+		require.EqualValues(t, 5001, s.scan("a", nil, 6000), name)
+		stale := s.mark(partitionZero)
+		event(s)
+		require.Zero(t, s.scan("a", nil), name)
+		s.raise(stale, outbox.Scan{Leases: partitionZero}, nil)
+		require.Zero(t, s.mark(partitionZero).start, name)
+	}
+}
+
+func TestScanWithExceptionsRaisesNoWatermark(t *testing.T) {
+	s := newScanner()
+	s.scan("a", nil, 10)
+	s.raise(s.mark(partitionZero), outbox.Scan{Leases: partitionZero, Except: []int64{7}}, nil)
+	require.EqualValues(t, 10, s.mark(partitionZero).start)
+}
+
+func TestMarkIsRefuted(t *testing.T) {
+	mark := scanMark{incarnation: "a", start: 5001}
+	require.False(t, mark.refutedBy([]outbox.Ref{at(5001)}))
+	require.True(t, mark.refutedBy([]outbox.Ref{at(5000)}))
+	require.True(t, mark.refutedBy([]outbox.Ref{at(6000), {Size: refutation}}))
+}
+
+func at(seq int64) outbox.Ref { return outbox.Ref{Mark: outbox.Mark{Seq: seq}} }
