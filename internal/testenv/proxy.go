@@ -1,12 +1,14 @@
 package testenv
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -20,19 +22,32 @@ type Proxy struct {
 	// Stall swallows all traffic, as a dead route does.
 	Stall atomic.Bool
 
+	delay       time.Duration // how long the server's bytes take to reach the client
+	route       atomic.Pointer[route]
 	connections sync.Map
+}
+
+// route leads to a server. A connection keeps the route that it was opened on.
+type route struct {
+	address string
+	silent  atomic.Bool
 }
 
 // NewProxy listens on loopback for the length of a test.
 func NewProxy(tb testing.TB, serverURL string) *Proxy {
 	tb.Helper()
+	return newDelayingProxy(tb, serverURL, 0)
+}
+
+func newDelayingProxy(tb testing.TB, serverURL string, delay time.Duration) *Proxy {
+	tb.Helper()
 	address, err := url.Parse(serverURL)
 	require.NoError(tb, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(tb, err)
-	target := address.Host
 	address.Host = listener.Addr().String()
-	p := &Proxy{URL: address.String()}
+	p := &Proxy{URL: address.String(), delay: delay}
+	p.MoveTo(tb, serverURL)
 	tb.Cleanup(func() {
 		_ = listener.Close()
 		p.Cut()
@@ -43,11 +58,23 @@ func NewProxy(tb testing.TB, serverURL string) *Proxy {
 			if err != nil {
 				return
 			}
-			go p.serve(client, target)
+			go p.serve(client)
 		}
 	}()
 	return p
 }
+
+// MoveTo sends new connections to another server. Open ones stay where they are.
+func (p *Proxy) MoveTo(tb testing.TB, serverURL string) {
+	tb.Helper()
+	address, err := url.Parse(serverURL)
+	require.NoError(tb, err)
+	p.route.Store(&route{address: address.Host})
+}
+
+// Silence makes the current server vanish, as a host that loses power does. Its connections, and those
+// that are opened before the next [Proxy.MoveTo], stay open and never answer, even once the server has ended.
+func (p *Proxy) Silence() { p.route.Load().silent.Store(true) }
 
 // Cut closes every open connection.
 func (p *Proxy) Cut() {
@@ -56,32 +83,80 @@ func (p *Proxy) Cut() {
 	}
 }
 
-func (p *Proxy) serve(client net.Conn, target string) {
+// Reset ends every open connection with a TCP reset.
+func (p *Proxy) Reset() {
+	for connection := range p.connections.Range {
+		_ = connection.(*net.TCPConn).SetLinger(0) // It may have closed already.
+	}
+	p.Cut()
+}
+
+func (p *Proxy) serve(client net.Conn) {
 	p.connections.Store(client, nil)
 	defer p.connections.Delete(client)
 	defer client.Close()
 	if p.Refuse.Load() {
 		return
 	}
-	server, err := net.Dial("tcp", target)
+	route := p.route.Load()
+	if !route.silent.Load() {
+		p.connect(client, route)
+	}
+	if route.silent.Load() {
+		_, _ = io.Copy(io.Discard, client)
+	}
+}
+
+// connect passes bytes both ways until one side closes.
+func (p *Proxy) connect(client net.Conn, route *route) {
+	server, err := net.Dial("tcp", route.address)
 	if err != nil {
 		return
 	}
-	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(stallingWriter{to, &p.Stall}, from)
-		_ = to.Close()
+	defer server.Close()
+	stalled := func() bool { return p.Stall.Load() || route.silent.Load() }
+	go func() {
+		_, _ = io.Copy(stallingWriter{server, stalled}, client)
+		_ = server.Close()
+	}()
+	if p.delay > 0 {
+		copyDelayed(stallingWriter{client, stalled}, server, p.delay)
+		return
 	}
-	go pipe(server, client)
-	pipe(client, server)
+	_, _ = io.Copy(stallingWriter{client, stalled}, server)
+}
+
+// copyDelayed writes each chunk a fixed time after it was read, so it adds latency and keeps the throughput.
+func copyDelayed(to io.Writer, from io.Reader, delay time.Duration) {
+	type chunk struct {
+		data []byte
+		due  time.Time
+	}
+	inTransit := make(chan chunk, 4096)
+	go func() {
+		defer close(inTransit)
+		buffer := make([]byte, 32<<10)
+		for {
+			n, err := from.Read(buffer)
+			inTransit <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(delay)}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	for chunk := range inTransit {
+		time.Sleep(time.Until(chunk.due))
+		_, _ = to.Write(chunk.data) // What is in transit to a closed connection is lost.
+	}
 }
 
 type stallingWriter struct {
-	to    io.Writer
-	stall *atomic.Bool
+	to      io.Writer
+	stalled func() bool
 }
 
 func (w stallingWriter) Write(data []byte) (int, error) {
-	if w.stall.Load() {
+	if w.stalled() {
 		return len(data), nil
 	}
 	return w.to.Write(data)

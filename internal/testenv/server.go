@@ -71,11 +71,10 @@ func Start(ctx context.Context, kind Kind, upstream string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "gormbox-"+string(kind)+"-")
+	s, err := newServer(kind, prefix)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{kind: kind, prefix: prefix, dir: dir}
 	if err := s.setUp(ctx, upstream); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("start %s: %w", kind, err)
@@ -83,7 +82,16 @@ func Start(ctx context.Context, kind Kind, upstream string) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) setUp(ctx context.Context, upstream string) (err error) {
+func newServer(kind Kind, prefix string) (*Server, error) {
+	dir, err := os.MkdirTemp("", "gormbox-"+string(kind)+"-")
+	if err != nil {
+		return nil, err
+	}
+	return &Server{kind: kind, prefix: prefix, dir: dir}, nil
+}
+
+// prepare chooses the recipe, and makes the folder ready for its programs.
+func (s *Server) prepare(upstream string) (err error) {
 	if s.recipe, err = s.plan(upstream); err != nil {
 		return err
 	}
@@ -94,9 +102,14 @@ func (s *Server) setUp(ctx context.Context, upstream string) (err error) {
 		}
 	}
 	if s.recipe.unprivileged {
-		if err := handOver(s.dir); err != nil {
-			return err
-		}
+		return handOver(s.dir)
+	}
+	return nil
+}
+
+func (s *Server) setUp(ctx context.Context, upstream string) error {
+	if err := s.prepare(upstream); err != nil {
+		return err
 	}
 	if s.recipe.init != nil {
 		if err := s.run(ctx, s.recipe.init); err != nil {
