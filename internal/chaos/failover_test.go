@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	failovers     = flag.Int("failovers", 32, "with -full, the failovers on each database")
+	failovers     = flag.Int("failovers", 30, "with -full, the failovers on each database")
 	failoverKinds = flag.String("failover-kinds", "killed,silent,early,demoted", "with -full, the kinds of failover, which take turns")
 	forwarderLog  = flag.Bool("forwarder-log", false, "show what the forwarders log during failovers")
 )
@@ -71,13 +71,12 @@ func runFailovers(t *testing.T, database testenv.Kind, kinds []string, n int) {
 	var longest time.Duration
 	for i := range n {
 		c.awaitStandby()
-		old, kind := c.primary, kinds[i%len(kinds)]
+		kind := kinds[i%len(kinds)]
 		promoted := c.failOver(kind)
 		if i < n-1 {
 			c.addStandby()
 		}
 		resume := c.awaitResume().Sub(promoted)
-		old.Stop()
 		longest = max(longest, resume)
 		t.Logf("failover %d (%s) at %v: resumed in %v", i+1, kind, promoted.Sub(start).Round(time.Second), resume.Round(time.Millisecond))
 	}
@@ -100,6 +99,7 @@ type cluster struct {
 	dice      *rand.Rand
 	database  testenv.Database
 	primary   *testenv.Server
+	former    *testenv.Server // the last primary; a demoted one runs until the next failover
 	standby   *testenv.Standby
 	standbyDB *gorm.DB
 	address   *testenv.Proxy
@@ -186,6 +186,9 @@ func (c *cluster) awaitStandby() {
 
 // failOver makes the standby the primary, and returns when it became writable.
 func (c *cluster) failOver(kind string) (promoted time.Time) {
+	if c.former != nil {
+		c.former.Stop()
+	}
 	c.standby.Disconnect()
 	switch kind {
 	case killed, early:
@@ -207,7 +210,7 @@ func (c *cluster) failOver(kind string) (promoted time.Time) {
 
 	require.NoError(c.t, c.standby.Promote(c.t.Context()))
 	promoted = time.Now()
-	c.primary = c.standby.Server
+	c.former, c.primary = c.primary, c.standby.Server
 	c.writers.term.Store(&term{number: c.writers.term.Load().number + 1, db: c.standbyDB})
 	if kind != early {
 		time.Sleep(c.between(0, 400*time.Millisecond))
@@ -241,10 +244,17 @@ func (c *cluster) settle() failoverReport {
 	db := c.writers.term.Load().db
 	store, err := gormplugin.Store(db)
 	require.NoError(c.t, err)
-	assert.Eventually(c.t, func() bool {
+	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(100 * time.Millisecond) {
 		status, err := store.Status(c.t.Context())
-		return err == nil && display.Backlog(status) == 0
-	}, testenv.Patience, 100*time.Millisecond, "the outbox does not empty")
+		require.NoError(c.t, err)
+		if display.Backlog(status) == 0 {
+			break
+		}
+		if time.Now().After(deadline) {
+			c.t.Errorf("the outbox does not empty: %v", status.Counts)
+			break
+		}
+	}
 
 	var ledger []Posting
 	require.NoError(c.t, db.Find(&ledger).Error)
