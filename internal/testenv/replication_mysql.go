@@ -25,7 +25,8 @@ func (m mysqlReplication) follow(ctx context.Context, standby, primary *Server, 
 		// Parallel workers would delay a promotion by waiting for the rest of a half-received transaction.
 		"--replica-parallel-workers=0",
 		// These let it start quickly and keep up. No test restarts it.
-		"--innodb-redo-log-capacity=16M", "--innodb-doublewrite=OFF", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")
+		"--innodb-redo-log-capacity=16M", "--innodb-doublewrite=OFF", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0",
+		"--auto-generate-certs=OFF", "--sha256-password-auto-generate-rsa-keys=OFF", "--caching-sha2-password-auto-generate-rsa-keys=OFF")
 	if err := standby.Restart(ctx); err != nil {
 		return err
 	}
@@ -62,6 +63,17 @@ func (mysqlReplication) promote(ctx context.Context, standby *Server) error {
 	return standby.exec(ctx, "STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL read_only = OFF")
 }
 
+// demote tries in short turns. While the switch waits for a statement that waits for a row lock,
+// it also blocks the lock's holder, and MySQL does not see that deadlock.
 func (mysqlReplication) demote(ctx context.Context, primary *Server) error {
-	return primary.exec(ctx, "SET GLOBAL super_read_only = ON")
+	const lockWaitTimeout = 1205
+	if err := primary.exec(ctx, "SET GLOBAL lock_wait_timeout = 1"); err != nil {
+		return err
+	}
+	for {
+		err := primary.exec(ctx, "SET GLOBAL super_read_only = ON")
+		if !errors.Is(err, &mysql.MySQLError{Number: lockWaitTimeout}) {
+			return err
+		}
+	}
 }
