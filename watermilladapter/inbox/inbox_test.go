@@ -119,3 +119,97 @@ func TestOldEntriesAreRemoved(t *testing.T) {
 		require.EqualValues(t, 4, count(t, db, "outbox_inbox"))
 	})
 }
+
+// deliver passes one message through a router's middlewares three times, and returns the last result.
+func deliver(t *testing.T, handler message.NoPublishHandlerFunc, middlewares ...message.HandlerMiddleware) error {
+	pubSub, results := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error)
+	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
+	require.NoError(t, err)
+	router.AddMiddleware(func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			_, err := next(msg)
+			results <- err
+			return nil, nil
+		}
+	})
+	router.AddConsumerHandler("pay", "orders", pubSub, handler).AddMiddleware(middlewares...)
+	defer testenv.Background(t, router.Run)()
+	<-router.Running()
+	for range 3 {
+		require.NoError(t, pubSub.Publish("orders", message.NewMessage("one", nil)))
+		err = <-results
+	}
+	return err
+}
+
+func TestFailedAttemptsNeverCommit(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		db, in := setUp(t, d, inbox.Config{})
+		poisoned := gochannel.NewGoChannel(gochannel.Config{}, nil)
+		defer poisoned.Close()
+		poison, err := middleware.PoisonQueue(poisoned, "poison")
+		require.NoError(t, err)
+		failure, attempts := errors.New("failed midway"), 0
+		retry, ignore := middleware.Retry{MaxRetries: 5}.Middleware, middleware.NewIgnoreErrors([]error{failure}).Middleware
+		failTwice := func(msg *message.Message) error {
+			p := &payout{}
+			p.Record(outbox.Raw{Name: "paid"})
+			if err := in.Tx(msg.Context()).Create(p).Error; err != nil {
+				return err
+			}
+			if attempts++; attempts <= 2 {
+				return failure
+			}
+			return nil
+		}
+		for _, inner := range []message.HandlerMiddleware{retry, poison, ignore} {
+			require.ErrorIs(t, deliver(t, failTwice, in.Middleware, inner), inbox.ErrMiddlewareOrder)
+			require.ErrorIs(t, deliver(t, failTwice, in.Middleware, middleware.CorrelationID, inner, middleware.Recoverer), inbox.ErrMiddlewareOrder)
+		}
+		failAtOnce := func(*message.Message) error { return failure }
+		require.ErrorIs(t, deliver(t, failAtOnce, in.Middleware, retry), inbox.ErrMiddlewareOrder)
+		require.ErrorIs(t, deliver(t, failAtOnce, in.Middleware, middleware.Recoverer, poison), inbox.ErrMiddlewareOrder)
+		require.Zero(t, count(t, db, "payouts")+count(t, db, "outbox_inbox"))
+
+		require.NoError(t, deliver(t, failTwice, poison, retry, in.Middleware, middleware.Recoverer))
+		require.Equal(t, 3, attempts)
+		require.EqualValues(t, 1, count(t, db, "payouts"))
+		require.Len(t, outboxtest.Stored(t, gormplugin.Stored(db)), 1)
+	})
+}
+
+func TestTableStaysWhereItWasFound(t *testing.T) {
+	for _, kind := range []testenv.Kind{testenv.Postgres, testenv.MySQL, testenv.MariaDB} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			home, tenant := testenv.NewDatabase(t, kind), testenv.NewDatabase(t, kind)
+			db := home.Gorm(t, gorm.Config{})
+			pool, err := db.DB()
+			require.NoError(t, err)
+			pool.SetMaxOpenConns(1)
+			early, err := inbox.New(db, inbox.Config{})
+			require.NoError(t, err)
+			homeDB, _ := setUp(t, home, inbox.Config{})
+			tenantDB, _ := setUp(t, tenant, inbox.Config{})
+			late, err := inbox.New(db, inbox.Config{})
+			require.NoError(t, err)
+			effects := 0
+			work := func(*gorm.DB) error { effects++; return nil }
+			require.NoError(t, early.Process(t.Context(), "pay", "1", work))
+
+			current, move := "SELECT DATABASE()", "USE "
+			if kind == testenv.Postgres {
+				current, move = "SELECT current_schema()", "SET search_path = "
+			}
+			var schema string
+			require.NoError(t, tenantDB.Raw(current).Scan(&schema).Error)
+			require.NoError(t, db.Exec(move+schema).Error)
+			for _, in := range []*inbox.Inbox{early, late} {
+				require.NoError(t, errors.Join(in.Process(t.Context(), "pay", "1", work), in.Process(t.Context(), "pay", "2", work)))
+			}
+			require.Equal(t, 2, effects)
+			require.EqualValues(t, 2, count(t, homeDB, "outbox_inbox"))
+			require.Zero(t, count(t, tenantDB, "outbox_inbox"))
+		})
+	}
+}
