@@ -12,6 +12,8 @@
 //	nats://user:password@host:4222          also tls; a stream for each topic
 //	    ?provision=false                    or the streams that exist
 //	redis://user:password@host:6379/0       also rediss, and the options of go-redis
+//
+// On Kafka, NATS and Redis, allow_drops=true accepts server settings that discard events that nobody has read.
 package broker
 
 import (
@@ -46,7 +48,7 @@ func NewPublisher(brokerURL string, logger watermill.LoggerAdapter) (message.Pub
 	return publisher, nil
 }
 
-// NewSubscriber returns Watermill's own subscriber, set to read in order and from the start of a topic.
+// NewSubscriber returns a subscriber that reads in order and from the start of a topic.
 // A group keeps its place, and its members share the messages; on RabbitMQ without an exchange, all groups do.
 func NewSubscriber(brokerURL, group string, logger watermill.LoggerAdapter) (message.Subscriber, error) {
 	c, err := parse(brokerURL)

@@ -17,6 +17,7 @@ import (
 type kafkaClient struct {
 	brokers  []string
 	settings *sarama.Config
+	options  []kafka.Option
 }
 
 var scramHashes = map[sarama.SASLMechanism]scram.HashGeneratorFcn{
@@ -33,6 +34,9 @@ func kafkaAt(a *address) client {
 		c.brokers = append(c.brokers, host)
 	}
 	c.settings.Net.TLS.Enable = a.takeBool("tls", false)
+	if a.takeBool("allow_drops", false) {
+		c.options = append(c.options, kafka.AllowDrops())
+	}
 	if a.User != nil {
 		login := &c.settings.Net.SASL
 		login.Enable, login.User = true, a.User.Username()
@@ -46,7 +50,7 @@ func kafkaAt(a *address) client {
 }
 
 func (c kafkaClient) publisher(logger watermill.LoggerAdapter) (message.Publisher, error) {
-	return kafka.NewPublisher(stock.PublisherConfig{Brokers: c.brokers, OverwriteSaramaConfig: c.settings}, logger)
+	return kafka.NewPublisher(stock.PublisherConfig{Brokers: c.brokers, OverwriteSaramaConfig: c.settings}, logger, c.options...)
 }
 
 func (c kafkaClient) subscriber(group string, logger watermill.LoggerAdapter) (message.Subscriber, error) {

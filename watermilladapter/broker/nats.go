@@ -6,33 +6,33 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	stock "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
-	natsgo "github.com/nats-io/nats.go"
 
 	"github.com/gormbox/gormbox/watermilladapter/nats"
 )
 
-type natsClient struct{ config stock.PublisherConfig }
+type natsClient struct {
+	config  stock.PublisherConfig
+	options []nats.Option
+}
 
 func natsAt(a *address) client {
 	var servers []string
 	for _, a.Host = range a.hosts {
 		servers = append(servers, a.String())
 	}
-	return natsClient{stock.PublisherConfig{
+	c := natsClient{config: stock.PublisherConfig{
 		URL: strings.Join(servers, ","), JetStream: stock.JetStreamConfig{AutoProvision: a.takeBool("provision", true)},
 	}}
+	if a.takeBool("allow_drops", false) {
+		c.options = append(c.options, nats.AllowDrops())
+	}
+	return c
 }
 
 func (c natsClient) publisher(logger watermill.LoggerAdapter) (message.Publisher, error) {
-	return nats.NewPublisher(c.config, logger)
+	return nats.NewPublisher(c.config, logger, c.options...)
 }
 
 func (c natsClient) subscriber(group string, logger watermill.LoggerAdapter) (message.Subscriber, error) {
-	jetStream := c.config.JetStream
-	jetStream.DurablePrefix = group
-	jetStream.DurableCalculator = func(group, topic string) string { return strings.ReplaceAll(group+"_"+topic, ".", "_") }
-	jetStream.SubscribeOptions = []natsgo.SubOpt{natsgo.DeliverAll(), natsgo.ManualAck(), natsgo.MaxAckPending(1)}
-	return stock.NewSubscriber(stock.SubscriberConfig{
-		URL: c.config.URL, QueueGroupPrefix: group, JetStream: jetStream, NatsOptions: []natsgo.Option{natsgo.MaxReconnects(-1)},
-	}, logger)
+	return nats.NewSubscriber(nats.SubscriberConfig{URL: c.config.URL, Group: group, AutoProvision: c.config.JetStream.AutoProvision}, logger)
 }

@@ -54,5 +54,5 @@ func (c rabbitMQClient) subscriber(group string, logger watermill.LoggerAdapter)
 	if c.config.Exchange.GenerateName("") != "" {
 		c.config.Queue.GenerateName = amqp.GenerateQueueNameTopicNameWithSuffix(group)
 	}
-	return amqp.NewSubscriber(c.config, logger)
+	return rabbitmq.NewSubscriber(c.config, logger)
 }

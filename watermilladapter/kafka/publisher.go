@@ -19,12 +19,20 @@ import (
 
 var errClosed = errors.New("kafka: the publisher is closed")
 
+// Option changes a [Publisher].
+type Option func(*Publisher)
+
+// AllowDrops accepts compacted topics, which keep only the last event of each aggregate.
+func AllowDrops() Option { return func(p *Publisher) { p.allowDrops = true } }
+
 // Publisher is a [message.Publisher].
 type Publisher struct {
-	config  kafka.PublisherConfig
-	logger  watermill.LoggerAdapter
-	current lazy.Value[producer]
-	batches sync.Map // from a topic to a *sync.RWMutex, which a message locks to travel alone
+	config     kafka.PublisherConfig
+	logger     watermill.LoggerAdapter
+	allowDrops bool
+	topics     sync.Map // from a name to its *topicState
+	current    lazy.Value[producer]
+	batches    sync.Map // from a topic to a *sync.RWMutex, which a message locks to travel alone
 
 	mu     sync.RWMutex // sarama panics if a message meets Close
 	closed bool
@@ -39,7 +47,8 @@ func (producer) Alive() bool { return true }
 // NewPublisher returns a publisher that connects on first use. Whatever config says, it waits for all
 // in-sync replicas, is idempotent, and partitions by murmur2, as Java clients do. A message that
 // the marshaler gives no key gets its aggregate ID. The marshaler defaults to Watermill's.
-func NewPublisher(config kafka.PublisherConfig, logger watermill.LoggerAdapter) (*Publisher, error) {
+// It sends nothing to a topic that it finds compacted.
+func NewPublisher(config kafka.PublisherConfig, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
 	config.Marshaler = keyed{cmp.Or[kafka.Marshaler](config.Marshaler, kafka.DefaultMarshaler{})}
 	settings := *cmp.Or(config.OverwriteSaramaConfig, DefaultSaramaConfig())
 	settings.Producer.RequiredAcks, settings.Producer.Idempotent, settings.Net.MaxOpenRequests = sarama.WaitForAll, true, 1
@@ -50,7 +59,11 @@ func NewPublisher(config kafka.PublisherConfig, logger watermill.LoggerAdapter) 
 	if err := errors.Join(config.Validate(), settings.Validate()); err != nil {
 		return nil, fmt.Errorf("kafka: invalid config: %w", err)
 	}
-	return &Publisher{config: config, logger: logger}, nil
+	p := &Publisher{config: config, logger: logger}
+	for _, option := range options {
+		option(p)
+	}
+	return p, nil
 }
 
 // DefaultSaramaConfig returns the settings to add TLS and credentials to. They give up
@@ -69,6 +82,9 @@ func DefaultSaramaConfig() *sarama.Config {
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	for _, msg := range messages {
 		stock, err := p.current.Get(msg.Context(), p.connect)
+		if err == nil && !p.allowDrops {
+			err = p.checkCompaction(msg.Context(), topic)
+		}
 		if err == nil {
 			err = p.send(stock, topic, msg)
 		}
@@ -126,7 +142,7 @@ func classify(err error) error {
 	switch {
 	case tooLargeForClient, refusesBatch(err), errors.Is(err, sarama.ErrInvalidTopic):
 		return outbox.Permanent(err)
-	case unmarshalable, errors.Is(err, sarama.ErrUnknownTopicOrPartition), errors.Is(err, sarama.ErrTopicAuthorizationFailed):
+	case unmarshalable, errors.Is(err, errCompacted), errors.Is(err, sarama.ErrUnknownTopicOrPartition), errors.Is(err, sarama.ErrTopicAuthorizationFailed):
 		return err
 	}
 	return outbox.Unavailable(err)

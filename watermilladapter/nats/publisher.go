@@ -1,4 +1,5 @@
-// Package nats builds Watermill's NATS publisher with the settings that lose nothing.
+// Package nats is a Watermill publisher and subscriber for JetStream that lose nothing.
+// The publisher takes watermill-nats's config, and that package's subscriber also reads what it sends.
 package nats
 
 import (
@@ -19,45 +20,58 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
+// Option changes a [Publisher].
+type Option func(*Publisher)
+
+// AllowDrops accepts streams that discard messages that nobody has read, such as one with interest retention and no consumer.
+func AllowDrops() Option { return func(p *Publisher) { p.allowDrops = true } }
+
 // Publisher is a [message.Publisher].
 type Publisher struct {
-	conn   *nats.Conn
-	sender *stock.Publisher
-	// provisioner makes streams. Watermill's publisher would look its stream up before every message.
-	provisioner *stock.Publisher
-	provisioned sync.Map // of topics
+	config     stock.PublisherPublishConfig
+	logger     watermill.LoggerAdapter
+	allowDrops bool
+	conn       *nats.Conn
+	js         nats.JetStreamContext
+	topics     sync.Map // from a name to its *topicState
 }
 
 // NewPublisher returns a publisher that connects in the background, and reconnects for ever. It
 // waits for JetStream's acknowledgement, and has JetStream drop a second delivery of the same event.
-func NewPublisher(config stock.PublisherConfig, logger watermill.LoggerAdapter) (*Publisher, error) {
+// It sends nothing to a stream that it finds set to drop unread messages. The streams that it makes on a cluster have three replicas.
+func NewPublisher(config stock.PublisherConfig, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
 	if config.JetStream.Disabled {
 		return nil, errors.New("nats: core NATS acknowledges nothing; unset JetStream.Disabled")
 	}
-	conn, err := nats.Connect(config.URL, append(slices.Clip(config.NatsOptions),
-		nats.MaxReconnects(-1), nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1))...)
-	if _, quotesPassword := errors.AsType[*url.Error](err); quotesPassword {
-		return nil, errors.New("nats: the URL is not of the form nats://user:password@host:4222")
-	} else if err != nil {
-		return nil, fmt.Errorf("nats: %w", err)
+	conn, err := connect(config.URL, append(slices.Clip(config.NatsOptions),
+		nats.MaxReconnects(-1), nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1)))
+	if err != nil {
+		return nil, err
 	}
 	settings := config.GetPublisherPublishConfig()
 	settings.Marshaler = deduplicated{cmp.Or[stock.Marshaler](settings.Marshaler, &stock.NATSMarshaler{})}
 	if settings.SubjectCalculator == nil {
 		settings.SubjectCalculator = stock.DefaultSubjectCalculator
 	}
-	p := &Publisher{conn: conn}
-	if p.provisioner, err = stock.NewPublisherWithNatsConn(conn, settings, logger); err == nil {
-		// Watermill's own tracking would drop a replay.
-		settings.JetStream.AutoProvision, settings.JetStream.TrackMsgId = false, false
-		settings.JetStream.PublishOptions = slices.Clip(settings.JetStream.PublishOptions)
-		p.sender, err = stock.NewPublisherWithNatsConn(conn, settings, logger)
+	p := &Publisher{config: settings, logger: cmp.Or[watermill.LoggerAdapter](logger, watermill.NopLogger{}), conn: conn}
+	for _, option := range options {
+		option(p)
 	}
-	if err != nil {
+	if p.js, err = conn.JetStream(settings.JetStream.ConnectOptions...); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("nats: %w", err)
 	}
 	return p, nil
+}
+
+func connect(servers string, options []nats.Option) (*nats.Conn, error) {
+	conn, err := nats.Connect(servers, options...)
+	if _, quotesPassword := errors.AsType[*url.Error](err); quotesPassword {
+		return nil, errors.New("nats: the URL is not of the form nats://user:password@host:4222")
+	} else if err != nil {
+		return nil, fmt.Errorf("nats: %w", err)
+	}
+	return conn, nil
 }
 
 // Publish sends messages in order, and returns once JetStream has acknowledged them all.
@@ -69,25 +83,49 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	if !p.conn.IsConnected() {
 		return outbox.Unavailable(fmt.Errorf("nats: not connected: %w", cmp.Or(p.conn.LastError(), nats.ErrNoServers)))
 	}
-	if _, done := p.provisioned.Load(topic); !done {
-		if err := p.provisioner.Publish(topic); err != nil {
-			return classify(fmt.Errorf("nats: make the stream %q: %w", topic, err))
+	for _, msg := range messages {
+		if err := p.send(topic, msg); err != nil {
+			return err
 		}
-		p.provisioned.Store(topic, nil)
 	}
-	err := p.sender.Publish(topic, messages...)
-	if errors.Is(err, nats.ErrNoStreamResponse) {
-		p.provisioned.Delete(topic)
+	return nil
+}
+
+func (p *Publisher) send(topic string, msg *message.Message) error {
+	stream, err := p.prepare(msg.Context(), topic)
+	if err != nil {
+		return outbox.Unavailable(fmt.Errorf("nats: %w", err))
+	}
+	if stream.drops != nil {
+		return stream.drops
+	}
+	encoded, err := p.config.Marshaler.Marshal(topic, msg)
+	if err != nil {
+		return fmt.Errorf("nats: marshal: %w", err)
+	}
+	ack, err := p.js.PublishMsg(encoded, p.config.JetStream.PublishOptions...)
+	switch {
+	case errors.Is(err, nats.ErrNoStreamResponse):
+		p.topics.Delete(topic)
+		if stream.notCreated != nil {
+			return classify(stream.notCreated)
+		}
 		return fmt.Errorf("nats: no stream takes the subject %q; create one, or set JetStream.AutoProvision: %w", topic, err)
+	case err != nil:
+		return classify(fmt.Errorf("nats: publish: %w", err))
+	case ack.Sequence == 0:
+		// A cluster of NATS 2.10 notes an ID before it stores the message, and keeps the note if it then refuses that.
+		return outbox.Unavailable(fmt.Errorf("nats: the stream %q knows the message's ID but has not stored it; "+
+			"it may be full, and takes the message once it has room and its duplicate window has passed", ack.Stream))
 	}
-	return classify(err)
+	return nil
 }
 
 func classify(err error) error {
 	const messageTooLarge, headersTooLarge = 10054, 10097
 	refusal, refused := errors.AsType[*nats.APIError](err)
 	switch {
-	case outbox.IsPermanent(err), errors.Is(err, nats.ErrInvalidStreamName):
+	case errors.Is(err, nats.ErrInvalidStreamName):
 		return err
 	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject),
 		refused && (refusal.ErrorCode == messageTooLarge || refusal.ErrorCode == headersTooLarge):
@@ -97,7 +135,10 @@ func classify(err error) error {
 }
 
 // Close disconnects. Calls that still wait for an acknowledgement fail.
-func (p *Publisher) Close() error { return p.sender.Close() }
+func (p *Publisher) Close() error {
+	p.conn.Close()
+	return nil
+}
 
 // deduplicated sets the ID that JetStream deduplicates by, and refuses headers that would not arrive as they are.
 type deduplicated struct{ stock.Marshaler }

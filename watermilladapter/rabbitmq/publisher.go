@@ -1,5 +1,5 @@
 // Package rabbitmq is a Watermill publisher that reports success only for messages that RabbitMQ has queued.
-// It takes watermill-amqp's config, and that package's subscriber reads what it sends.
+// It takes watermill-amqp's config, and [NewSubscriber] sets up that package's subscriber to read what it sends.
 package rabbitmq
 
 import (
@@ -30,6 +30,9 @@ type Option func(*Publisher)
 // DropUnroutable counts a message that no queue is bound for as delivered. Use it for events that may have no consumer.
 func DropUnroutable() Option { return func(p *Publisher) { p.dropUnroutable = true } }
 
+// AllowDrops accepts Queue.Arguments under which RabbitMQ discards messages that nobody has read, such as x-message-ttl.
+func AllowDrops() Option { return func(p *Publisher) { p.allowDrops = true } }
+
 // Timeout bounds a call to Publish, as its first message's context also does. It defaults to 30 s.
 func Timeout(timeout time.Duration) Option { return func(p *Publisher) { p.timeout = timeout } }
 
@@ -38,6 +41,7 @@ type Publisher struct {
 	config         amqp.Config
 	logger         watermill.LoggerAdapter
 	dropUnroutable bool
+	allowDrops     bool
 	timeout        time.Duration
 
 	closed  context.Context
@@ -49,7 +53,8 @@ type Publisher struct {
 
 // NewPublisher returns a publisher that connects on first use, and again whenever it must.
 // Whatever config says, it asks for confirms and returns, and sends persistent messages.
-// It refuses a queue or an exchange that would not outlast a restart of the broker.
+// It refuses a queue or an exchange that would not outlast a restart of the broker, and queue arguments that drop
+// unread messages. It declares quorum queues so that they drop nothing at a delivery limit.
 func NewPublisher(config amqp.Config, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
 	if err := validate(config); err != nil {
 		return nil, fmt.Errorf("rabbitmq: invalid config: %w", err)
@@ -61,6 +66,12 @@ func NewPublisher(config amqp.Config, logger watermill.LoggerAdapter, options ..
 	}
 	if p.timeout <= 0 {
 		return nil, errors.New("rabbitmq: the timeout must be positive")
+	}
+	if err := checkDrops(config.Queue.Arguments); err != nil && !p.allowDrops {
+		return nil, fmt.Errorf("rabbitmq: invalid config: %w", err)
+	}
+	if !declaresItself(config) {
+		p.config = withoutDeliveryLimit(config)
 	}
 	p.closed, p.close = context.WithCancel(context.Background())
 	return p, nil

@@ -148,3 +148,27 @@ func TestUnsafeConfigsAreRefused(t *testing.T) {
 		require.NotContains(t, err.Error(), "hunter2")
 	}
 }
+
+func TestQueueArgumentsThatDropMessages(t *testing.T) {
+	config := amqp.NewDurableQueueConfig(testenv.URL(t, testenv.RabbitMQ))
+	for want, arguments := range map[string]amqp091.Table{
+		"x-max-length ":      {"x-max-length": 10},
+		"x-max-length-bytes": {"x-max-length-bytes": 1000, "x-overflow": "drop-head"},
+		"x-message-ttl":      {"x-message-ttl": 1000},
+		"x-expires":          {"x-expires": 1000, "x-dead-letter-exchange": "dead"},
+		"x-delivery-limit":   {"x-queue-type": "quorum", "x-delivery-limit": 3},
+	} {
+		config.Queue.Arguments = arguments
+		_, err := rabbitmq.NewPublisher(config, nil)
+		require.ErrorContains(t, err, want)
+		require.NoError(t, open(t, config, rabbitmq.AllowDrops()).Publish(testenv.Name("queue"), msg()))
+	}
+	for _, arguments := range []amqp091.Table{
+		{"x-max-length": 10, "x-overflow": "reject-publish"},
+		{"x-message-ttl": 1000, "x-dead-letter-exchange": "dead"},
+		{"x-queue-type": "quorum", "x-delivery-limit": -1},
+	} {
+		config.Queue.Arguments = arguments
+		require.NoError(t, open(t, config).Publish(testenv.Name("queue"), msg()))
+	}
+}

@@ -17,8 +17,15 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/gormbox/gormbox/internal/lazy"
 	"github.com/gormbox/gormbox/outbox"
 )
+
+// Option changes a [Publisher].
+type Option func(*Publisher)
+
+// AllowDrops accepts a maximum length, and a server that evicts streams. Both discard entries that nobody has read.
+func AllowDrops() Option { return func(p *Publisher) { p.allowDrops = true } }
 
 // Publisher is a [message.Publisher].
 type Publisher struct {
@@ -27,13 +34,22 @@ type Publisher struct {
 	logger  watermill.LoggerAdapter
 	checked atomic.Bool
 	close   func() error
+
+	allowDrops bool
+	eviction   lazy.Value[verdict]
 }
 
 // NewPublisher returns a publisher on config's client, which brings the TLS settings and credentials.
 // It refuses a maximum length, which trims unread entries, and a client without timeouts.
-func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAdapter) (*Publisher, error) {
-	if slices.Max(append(slices.Collect(maps.Values(config.Maxlens)), config.DefaultMaxlen)) > 0 {
-		return nil, errors.New("redis: Maxlens and DefaultMaxlen trim entries that nobody has read; unset them, and trim behind the consumers")
+// It sends nothing to a server that it finds set to evict streams.
+func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
+	p := &Publisher{client: config.Client}
+	for _, option := range options {
+		option(p)
+	}
+	if !p.allowDrops && slices.Max(append(slices.Collect(maps.Values(config.Maxlens)), config.DefaultMaxlen)) > 0 {
+		return nil, errors.New("redis: Maxlens and DefaultMaxlen trim entries that nobody has read; unset them and trim behind the consumers, " +
+			"or pass redis.AllowDrops()")
 	}
 	if client, ok := config.Client.(*redis.Client); ok && client.Options().ReadTimeout <= 0 && !client.Options().ContextTimeoutEnabled {
 		return nil, errors.New("redis: the client would wait for ever; set its ReadTimeout or ContextTimeoutEnabled")
@@ -45,12 +61,18 @@ func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAda
 	if err != nil {
 		return nil, fmt.Errorf("redis: invalid config: %w", err)
 	}
-	// Watermill's own Close races with Publish.
-	return &Publisher{stock: stock, client: config.Client, logger: logger, close: sync.OnceValue(config.Client.Close)}, nil
+	p.stock, p.logger = stock, logger
+	p.close = sync.OnceValue(config.Client.Close) // Watermill's own Close races with Publish.
+	return p, nil
 }
 
 // Publish appends messages in order. It marks the errors that are not a message's own as [outbox.Unavailable].
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
+	if !p.allowDrops && len(messages) > 0 {
+		if err := p.checkEviction(messages[0].Context()); err != nil {
+			return outbox.Unavailable(err)
+		}
+	}
 	err := p.stock.Publish(topic, messages...)
 	if err == nil && len(messages) > 0 && !p.checked.Swap(true) {
 		p.checkPersistence(messages[0].Context())
