@@ -59,8 +59,8 @@ func TestKafkaCompactionHoldsEvents(t *testing.T) {
 		NumPartitions: 1, ReplicationFactor: 1, ConfigEntries: map[string]*string{"cleanup.policy": new("compact,delete")},
 	}, false))
 	testenv.Eventually(t, "the topic is known", func() bool {
-		_, err := admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: topic})
-		return err == nil
+		results, err := admin.DescribeConfigs([]*sarama.ConfigResource{{Type: sarama.TopicResource, Name: topic}}, sarama.DescribeConfigsOptions{})
+		return err == nil && len(results) == 1 && results[0].ErrorCode == sarama.ErrNoError
 	})
 	requireHeld(t, url, topic, "cleanup.policy", func() {
 		require.NoError(t, admin.IncrementalAlterConfig(sarama.TopicResource, topic, map[string]sarama.IncrementalAlterConfigsEntry{

@@ -80,8 +80,15 @@ func (p *Publisher) isCompacted(topic string) (bool, error) {
 		return false, err
 	}
 	defer admin.Close()
-	entries, err := admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{setting}})
-	return slices.ContainsFunc(entries, func(entry sarama.ConfigEntry) bool {
+	resource := &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{setting}}
+	results, err := admin.DescribeConfigs([]*sarama.ConfigResource{resource}, sarama.DescribeConfigsOptions{})
+	if err != nil || len(results) == 0 {
+		return false, err
+	}
+	if results[0].ErrorCode != sarama.ErrNoError {
+		return false, results[0].ErrorCode
+	}
+	return slices.ContainsFunc(results[0].Configs, func(entry sarama.ConfigEntry) bool {
 		return entry.Name == setting && strings.Contains(entry.Value, "compact")
-	}), err
+	}), nil
 }
