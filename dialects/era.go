@@ -10,7 +10,7 @@ import (
 // older events of its key. The table then begins a new era: all that arrives is shifted above all that it holds.
 const eraLength = 1 << 44
 
-func eraOf(seq int64) int64 { return seq / eraLength }
+func eraOf(seq int64) int64 { return max(seq, 0) / eraLength }
 
 // destination is a table that events move to.
 type destination struct {

@@ -2,7 +2,7 @@ package dialects
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -33,9 +33,7 @@ func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
 		token  int64
 		name   string
 	)
-	for i := range survey.Partitions {
-		survey.Partitions[i].Partition = i
-	}
+	missing := s.dialect.Partitions
 	err := s.pool(ctx).each([]any{&id, &token, &name}, func() {
 		switch id {
 		case forwarderRow:
@@ -46,12 +44,16 @@ func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
 			survey.ReadOnly = true
 		default:
 			survey.Partitions[id] = outbox.Partition{Lease: leaseOf(id, token), Owner: name}
+			missing--
 		}
 	}, `SELECT id, token, owner FROM {partitions} WHERE `+isPartition+`
 		UNION ALL SELECT -3, 0, '' FROM (SELECT 1 AS one) session WHERE {readonly}
 		UNION ALL SELECT -1, 0, id FROM (`+liveForwarders+`) live
 		UNION ALL SELECT -2, 0, '' FROM (SELECT MIN(due_at) AS due_at FROM {parked} WHERE due_at IS NOT NULL) first_due
 			WHERE due_at < {after 1000000}`, s.dialect.Partitions)
+	if err == nil && missing > 0 {
+		err = errMissingPartitions
+	}
 	slices.Sort(survey.Forwarders)
 	for i, partition := range survey.Partitions {
 		if !slices.Contains(survey.Forwarders, partition.Owner) {
@@ -64,9 +66,6 @@ func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
 // Claim implements [outbox.Store].
 func (s *Store) Claim(ctx context.Context, forwarder string, n int) error {
 	return s.transact(ctx, func(tx session) error {
-		if err := tx.restorePartitions(); err != nil {
-			return err
-		}
 		free, err := tx.numbers("SELECT id FROM {partitions} WHERE "+isPartition+" AND owner NOT IN ("+liveForwarders+") ORDER BY id LIMIT ? {claim}",
 			s.dialect.Partitions, n)
 		if err != nil {
@@ -80,21 +79,24 @@ func (s *Store) Claim(ctx context.Context, forwarder string, n int) error {
 	})
 }
 
-// restorePartitions puts back the rows that somebody has deleted, as a test's cleaner does.
-func (s session) restorePartitions() error {
-	present, err := s.numbers("SELECT id FROM {partitions}")
-	if err != nil {
+var errMissingPartitions = errors.New("outbox: rows of the partitions table are missing or hidden; unless a restore is under way, " +
+	"run Store.Migrate or gormbox migrate, and leave that table out of a test's cleaner")
+
+// restorePartitions puts back the rows that somebody has deleted. A forwarder must not: a restore
+// loads this table last, and the events before it have no order until all are there.
+func (s *Store) restorePartitions(ctx context.Context) error {
+	if _, err := s.Survey(ctx); !errors.Is(err, errMissingPartitions) {
+		return nil // A user who only writes events need not see that table.
+	}
+	return s.within(ctx, s.dialect.Migration, func(locked session) error {
+		present, err := locked.numbers("SELECT id FROM {partitions}")
+		for id := range int64(s.dialect.Partitions) {
+			if err == nil && !slices.Contains(present, id) {
+				err = locked.exec("INSERT INTO {partitions} (id) VALUES (?)", id)
+			}
+		}
 		return err
-	}
-	for id := range int64(s.dialect.Partitions) {
-		if slices.Contains(present, id) {
-			continue
-		}
-		if err := s.exec("INSERT INTO {partitions} (id) VALUES (?)", id); err != nil {
-			return fmt.Errorf("outbox: rows of the partitions table are missing or hidden, and cannot be put back: %w", err)
-		}
-	}
-	return nil
+	})
 }
 
 // Release implements [outbox.Store].

@@ -19,6 +19,9 @@ const createMigrations = `CREATE TABLE IF NOT EXISTS {migrations} (
 // When there is nothing to do it only reads, so it needs no right to change the schema then.
 func (s *Store) Migrate(ctx context.Context) error {
 	err := s.Check(ctx)
+	if err == nil {
+		return s.restorePartitions(ctx)
+	}
 	if !errors.Is(err, errMissingTable) && !errors.Is(err, errOldSchema) {
 		return err
 	}
@@ -79,6 +82,8 @@ func (s *Store) Check(ctx context.Context) error {
 		version = 1
 	}
 	switch {
+	case version == 0:
+		return fmt.Errorf("%w: %w", outbox.ErrIncompatible, errMissingTable)
 	case version < len(s.dialect.Migrations):
 		return fmt.Errorf("%w: %w", outbox.ErrIncompatible, errOldSchema)
 	case s.dialect.CheckEvents != nil:

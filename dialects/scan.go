@@ -133,7 +133,7 @@ func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([
 	fromHead, args := s.fromHead(math.MinInt64)
 	return on.refs(limit, `
 		WITH firsts AS (
-			SELECT MIN(seq) AS seq FROM {events} e WHERE `+fromHead+` AND `+pendingInMask+`
+			SELECT COALESCE(MIN(CASE WHEN `+fromHead+` THEN seq END), MIN(seq)) AS seq FROM {events} e WHERE `+pendingInMask+`
 			GROUP BY {hash}, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),
 		free AS (
 			SELECT e.seq, e.topic, e.aggregate_type FROM firsts JOIN {events} e ON e.seq = firsts.seq

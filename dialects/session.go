@@ -93,7 +93,7 @@ func (s session) numbers(template string, args ...any) (set sqldialect.Set, err 
 	return set, err
 }
 
-var errMissingTable = errors.New("the outbox's tables are missing; run Store.Migrate or gormbox migrate")
+var errMissingTable = fmt.Errorf("%w; unless a restore is under way, run Store.Migrate or gormbox migrate", outbox.ErrIncomplete)
 
 func (s *Store) explain(err error) error {
 	if err == nil {

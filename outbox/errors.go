@@ -11,6 +11,8 @@ var (
 	ErrGone = errors.New("outbox: a listed event is gone")
 	// ErrIncompatible reports a server or a schema that this release cannot use. Waiting does not cure it.
 	ErrIncompatible = errors.New("outbox: incompatible database")
+	// ErrIncomplete comes with an [ErrIncompatible] for tables that are missing or half made, as during a restore.
+	ErrIncomplete = errors.New("the outbox's tables are missing or incomplete")
 	// ErrInvalidFilter reports a filter that cannot be used, or not for that action.
 	ErrInvalidFilter = errors.New("outbox: invalid filter")
 	// ErrNotFound reports that the outbox holds no such event.

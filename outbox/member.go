@@ -43,7 +43,7 @@ func (m *member) step(ctx context.Context) (time.Duration, error) {
 	}
 	if now := time.Now(); ctx.Err() == nil && (err != nil || now.Sub(m.lastCheck) > checkInterval) {
 		m.lastCheck = now
-		if err := m.store.Check(ctx); errors.Is(err, ErrIncompatible) {
+		if err := m.store.Check(ctx); errors.Is(err, ErrIncompatible) && !errors.Is(err, ErrIncomplete) { // A restore may be under way.
 			m.fail(err)
 		}
 	}

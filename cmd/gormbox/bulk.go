@@ -84,6 +84,10 @@ func refuseBlanks(cmd *cobra.Command, ids []string) error {
 		if flag.Changed && blank(flag.Value.String()) {
 			return usageError("--%s is empty; give it a value, or leave it out", name)
 		}
+		value, isSet := os.LookupEnv(variableOf(name))
+		if !flag.Changed && isSet && blank(value) {
+			return usageError("%s is empty; give it a value, or unset it", variableOf(name))
+		}
 	}
 	return nil
 }

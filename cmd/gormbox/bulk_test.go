@@ -82,3 +82,14 @@ func TestConfirmationTakesOnlyWhatItCounted(t *testing.T) {
 			confirm("UPDATE outbox_delivered SET id = '018f3a5e-7c1d-7b2a-9f00-0123456789ab' WHERE seq = 6", "purge"))
 	})
 }
+
+func TestBlankVariableNamesNoOutbox(t *testing.T) {
+	for _, variable := range []string{"GORMBOX_PREFIX", "GORMBOX_SCHEMA"} {
+		t.Run(variable, func(t *testing.T) {
+			d := testenv.NewDatabase(t, testenv.SQLite)
+			d.Outbox(t)
+			t.Setenv(variable, "")
+			command(t, exitUsage, "", "purge", "--all", "--yes", "--database", d.URL)
+		})
+	}
+}

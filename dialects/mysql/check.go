@@ -56,6 +56,9 @@ func (v variables) check() error {
 // lookAlikes speak MySQL's protocol, and their nodes draw positions from ranges of their own.
 var lookAlikes = regexp.MustCompile(`TiDB|OceanBase`)
 
+// alteringModes read other values than were stored.
+var alteringModes = regexp.MustCompile(`EMPTY_STRING_IS_NULL|PAD_CHAR_TO_FULL_LENGTH`)
+
 const (
 	acrossNodes = " does not keep locks and the order of positions across its nodes, so events could be reordered; "
 	ownPool     = "; give the forwarder a pool without that setting, through Store.WithPool"
@@ -83,8 +86,8 @@ func (v variables) fault() string {
 		return "at READ-UNCOMMITTED a forwarder would read events that are rolled back later" + ownPool
 	case v["completion_type"] == "CHAIN", v["completion_type"] == "RELEASE":
 		return "with completion_type = " + v["completion_type"] + " a COMMIT leaves its connection unfit for the next statement" + ownPool
-	case strings.Contains(v["sql_mode"], "EMPTY_STRING_IS_NULL"):
-		return "sql_mode = EMPTY_STRING_IS_NULL changes the meaning of the outbox's statements" + ownPool
+	case alteringModes.MatchString(v["sql_mode"]):
+		return "sql_mode = " + alteringModes.FindString(v["sql_mode"]) + " changes the meaning of the outbox's statements" + ownPool
 	case v.on("sql_select_limit") && v["sql_select_limit"] != noLimit:
 		return "sql_select_limit = " + v["sql_select_limit"] + " would cut a forwarder's reads short" + ownPool
 	case v["sql_big_selects"] == "OFF":

@@ -30,7 +30,7 @@ var dialect = sqldialect.Dialect{
 		"text":      "_",
 		"idkey":     "CAST(_ AS BINARY)",
 		"bytes":     "CAST(_ AS BINARY)",
-		"id":        "_",
+		"id":        "CAST(_ AS BINARY)",
 		"hash":      "key_hash",
 		"size":      "size",
 		"partition": "(_ & 63)",

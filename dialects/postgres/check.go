@@ -65,8 +65,8 @@ func checkEvents(ctx context.Context, db *sql.DB, table string) error {
 		table).Scan(&sequence, &inOrder, &logged)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
-		return fmt.Errorf("%w: %s has lost its sequence, as in a copy of the rows alone; "+
-			"run ALTER TABLE %[2]s ALTER seq ADD GENERATED ALWAYS AS IDENTITY", outbox.ErrIncompatible, table)
+		return fmt.Errorf("%w: %w: %s has no sequence; run ALTER TABLE %[3]s ALTER seq ADD GENERATED ALWAYS AS IDENTITY",
+			outbox.ErrIncompatible, outbox.ErrIncomplete, table)
 	case err != nil:
 		return err
 	case !inOrder:

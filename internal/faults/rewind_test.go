@@ -3,7 +3,9 @@ package faults
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -161,13 +163,56 @@ func TestEmptiedTablesAreMended(t *testing.T) {
 			put(t, o, event("1", "x"))
 		}
 		clean()
-		require.NoError(t, o.Migrate(t.Context()))
 		require.Len(t, outboxtest.Deliver(t, o, nil), 1)
 
-		testenv.Relay(t, o, sink, outbox.RelayConfig{})
+		relay, err := outbox.NewRelay(o, sink, outbox.RelayConfig{Logger: testenv.Quiet})
+		require.NoError(t, err)
+		testenv.Background(t, relay.Run)
 		awaitOwners(t, o, 1)
 		clean()
+		awaitTrouble(t, relay, "rows of the partitions table are missing")
+		require.NoError(t, o.Migrate(t.Context()))
 		sink.Await(t, 1)
+	})
+}
+
+func awaitTrouble(t *testing.T, relay *outbox.Relay, cause string) {
+	testenv.Eventually(t, "the forwarder says that "+cause, func() bool { return strings.Contains(fmt.Sprint(relay.Ready()), cause) })
+}
+
+func TestForwarderOutlastsTheGapInARestore(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, sink := d.Outbox(t), &testenv.Sink{}
+		relay, err := outbox.NewRelay(o, sink, outbox.RelayConfig{Logger: testenv.Quiet})
+		require.NoError(t, err)
+		testenv.Background(t, relay.Run)
+		awaitOwners(t, o, 1)
+		for _, table := range []string{"partitions", "events", "parked", "delivered", "forwarders", "inbox", "migrations"} {
+			exec(t, o.DB, "DROP TABLE outbox_"+table)
+		}
+		awaitTrouble(t, relay, "cannot use the database")
+		require.NoError(t, o.Migrate(t.Context()))
+		put(t, o, event("1", "x"))
+		sink.Await(t, 1)
+	})
+}
+
+func TestFailingEventsFromBeforeAResetHoldUpNoOthers(t *testing.T) {
+	on(t, postgres, func(t *testing.T, d testenv.Database) {
+		o := d.Outbox(t)
+		sink, mended := refusing(errRefused, func(m *outbox.Message) bool { return m.Topic == "orders" })
+		messages, want := testenv.Grid(300, 4)
+		exec(t, o.DB, "ALTER TABLE outbox_events ALTER seq RESTART WITH 1000000")
+		put(t, o, messages[:900]...)
+		exec(t, o.DB, resetSequence[d.Kind])
+		healthy := event("healthy", "x")
+		healthy.Topic, want["healthy"] = "payments", []string{"x"}
+		put(t, o, append(messages[900:], healthy)...)
+		testenv.Relay(t, o, sink, outbox.RelayConfig{MaxBackoff: time.Second})
+		sink.Await(t, 1)
+		mended.Store(true)
+		sink.Await(t, 1201)
+		require.Equal(t, want, sink.Payloads())
 	})
 }
 

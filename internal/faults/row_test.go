@@ -24,6 +24,7 @@ type oddValue struct {
 
 func oddValues(kind testenv.Kind) []oddValue {
 	values := []oddValue{
+		{"seq", "-9223372036854775807", outbox.Delivered},
 		{"event_type", "''", outbox.Dead}, {"topic", "' '", outbox.Delivered}, {"content_type", "''", outbox.Delivered},
 		{"metadata", "'[1]'", outbox.Dead}, {"metadata", "'null'", outbox.Delivered}, {"metadata", "''", outbox.Delivered},
 		{"metadata", `'{"_watermill_message_uuid": "x"}'`, outbox.Delivered}, {"payload", "''", outbox.Delivered},
@@ -41,7 +42,10 @@ func oddValues(kind testenv.Kind) []oddValue {
 		values = append(values, oddValue{"id", "''", outbox.Dead}, oddValue{"deliver_at", "'2020-02-31'", outbox.Delivered})
 	}
 	if kind != testenv.Postgres {
-		values = append(values, oddValue{"id", "'no uuid '", outbox.Delivered}, oddValue{"unordered", "-1", outbox.Delivered}, oddValue{"seq", "-5", outbox.Delivered})
+		values = append(values, oddValue{"id", "'no uuid '", outbox.Delivered}, oddValue{"unordered", "-1", outbox.Delivered})
+	}
+	if kind == testenv.MariaDB {
+		values = append(values, oddValue{"id", "x'61ff'", outbox.Delivered})
 	}
 	for _, instant := range past {
 		values = append(values, oddValue{"deliver_at", instant, outbox.Delivered})
@@ -79,7 +83,8 @@ func TestNoValueInOneRowStopsTheOthers(t *testing.T) {
 			for column, value := range row {
 				columns, values = append(columns, column), append(values, value)
 			}
-			exec(t, db, "INSERT INTO outbox_events ("+strings.Join(columns, ", ")+") VALUES ("+strings.Join(values, ", ")+")")
+			overriding := map[testenv.Kind]string{testenv.Postgres: "OVERRIDING SYSTEM VALUE"}[d.Kind]
+			exec(t, db, "INSERT INTO outbox_events ("+strings.Join(columns, ", ")+") "+overriding+" VALUES ("+strings.Join(values, ", ")+")")
 			want[odd.ends]++
 		}
 		put(t, o, event("healthy", "x"))

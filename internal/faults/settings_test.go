@@ -78,7 +78,7 @@ func refusal(t *testing.T, store outbox.Store) error {
 
 func TestUnfitSessionsAreRefused(t *testing.T) {
 	on(t, mysqlFamily, func(t *testing.T, d testenv.Database) {
-		o, settings := d.Outbox(t), []string{"completion_type=CHAIN", "sql_select_limit=1000", "max_join_size=100000", "binlog_format=STATEMENT"}
+		o, settings := d.Outbox(t), []string{"completion_type=CHAIN", "sql_select_limit=1000", "max_join_size=100000", "binlog_format=STATEMENT", "sql_mode=PAD_CHAR_TO_FULL_LENGTH"}
 		if d.Kind == testenv.MariaDB { // It has no binary log.
 			settings[3] = "sql_mode=EMPTY_STRING_IS_NULL"
 		}

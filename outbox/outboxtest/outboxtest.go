@@ -80,6 +80,9 @@ func Deliver(tb testing.TB, store outbox.Store, publisher outbox.Publisher) (del
 			tb.Fatalf("outboxtest: %v", err)
 		}
 	}
+	if tables, ok := store.(interface{ Migrate(context.Context) error }); ok {
+		check(tables.Migrate(ctx)) // The test's cleaner may have emptied the partitions table.
+	}
 	check(store.Heartbeat(ctx, name, time.Hour))
 	defer func() { check(store.Heartbeat(ctx, name, 0)) }()
 	survey, err := store.Survey(ctx)
