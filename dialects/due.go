@@ -43,7 +43,7 @@ func (s session) due(mask int64, scan outbox.DueScan) (refs []outbox.Ref, err er
 	)
 	err = s.each(row.columns(&key.Type, &key.ID, &released), func() {
 		head := row.ref(s.dialect)
-		if scan.Except[head.Mark] {
+		if scan.Except[head.Identity()] {
 			return
 		}
 		heads = append(heads, head)

@@ -34,7 +34,7 @@ func endOfLineIsOlder(place string) string {
 }
 
 // shiftInto returns what to add to the positions of groups, of which the first has the lowest. It is zero in the first era.
-func (s session) shiftInto(to destination, groups ...group) (int64, error) {
+func (s session) shiftInto(to destination, groups ...*group) (int64, error) {
 	if len(groups) == 0 {
 		return 0, nil
 	}
@@ -50,7 +50,7 @@ func (s session) shiftInto(to destination, groups ...group) (int64, error) {
 		if n == 0 {
 			continue
 		}
-		args := append([]any{g.seqs[:n], g.ids[:n]}, slices.Repeat([]any{shift}, len(to.conflicts))...)
+		args := append([]any{g.seqs[:n], g.names()}, slices.Repeat([]any{shift}, len(to.conflicts))...)
 		found, err := s.numbers("SELECT 1 FROM "+g.table()+" e WHERE "+isNamed+" AND "+template, args...)
 		if err != nil || len(found) > 0 {
 			return shift + eraLength, err

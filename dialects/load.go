@@ -19,13 +19,14 @@ import (
 const messageColumns = `seq, {id id}, {bytes aggregate_type}, {bytes aggregate_id}, {bytes event_type},
 	NULLIF({bytes topic}, {bytes aggregate_type}), NULLIF({bytes content_type}, '` + outbox.ContentTypeJSON + `'), {micros occurred_at}, {bytes metadata}`
 
-// A row's flags travel as one number, since each column costs a conversion.
+// A row's flags travel as one number, below the hash of its ID, since each column costs a conversion.
 const (
 	flagUnordered = 1 << iota
 	flagReplayed
 	flagBlocked
 	flagEarly
 	flagDiscard
+	flagBits = iota
 )
 
 // flagIf adds a flag to a row's number.
@@ -37,7 +38,7 @@ func flagIf(flag int, condition string) string {
 const maxPayload = 256 << 20
 
 var (
-	readColumns = messageColumns + ", CASE WHEN {size} <= " + strconv.Itoa(maxPayload) + " THEN payload END, 0" + flagIf(flagReplayed, "replayed")
+	readColumns = messageColumns + ", CASE WHEN {size} <= " + strconv.Itoa(maxPayload) + " THEN payload END, ({idhash} << " + strconv.Itoa(flagBits) + ")" + flagIf(flagReplayed, "replayed")
 	loadPending = "SELECT " + readColumns + flagIf(flagUnordered, isUnordered) + flagIf(flagBlocked, isBlocked) +
 		flagIf(flagEarly, "deliver_at > {now}") + " FROM {events} e WHERE " + fenceHeld
 	loadParked = "SELECT " + readColumns + flagIf(flagUnordered, "place = "+apart) + flagIf(flagDiscard, "state = 'discarded'") +
@@ -132,7 +133,7 @@ func (s session) load(leases []outbox.Lease, refs []outbox.Ref, records []*outbo
 	}
 	err := s.each(columns, func() {
 		i := indexOf(r.seq)
-		if outbox.MarkOf(r.seq, r.ID) != refs[i].Mark {
+		if !s.hasStamp(refs[i].Stamp, r.ID, flags) {
 			return
 		}
 		record := &outbox.Record{Ref: refs[i], Attempts: int(attempts), Strikes: int(strikes)}
@@ -154,6 +155,14 @@ func (s session) load(leases []outbox.Lease, refs []outbox.Ref, records []*outbo
 		return err
 	}
 	return cmp.Or(s.checkFence(leases), outbox.ErrGone)
+}
+
+// hasStamp reports whether a row, of which it gets the ID and the flags, has the stamp that was listed.
+func (s *Store) hasStamp(listed int64, id string, flags int64) bool {
+	if s.dialect.HashesIDs {
+		return listed<<flagBits>>flagBits == flags>>flagBits
+	}
+	return listed == int64(stampOf(id))
 }
 
 func seqsOf(refs []outbox.Ref) sqldialect.Set {

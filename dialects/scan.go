@@ -29,7 +29,7 @@ const (
 // longList is the length from which a list of events is likely to reach its limit.
 const longList = 4096
 
-// refs runs a query for the position, ID, hash and size of up to limit pending events.
+// refs runs a query for the refs of up to limit pending events.
 func (s session) refs(limit int, template string, args ...any) (refs []outbox.Ref, err error) {
 	var r refRow
 	err = s.each(r.columns(), func() {
@@ -43,24 +43,28 @@ func (s session) refs(limit int, template string, args ...any) (refs []outbox.Re
 
 // refRow receives the columns of a ref. Other types of numbers would be converted through text.
 type refRow struct {
-	seq, hash, size int64
-	id              string
-	parked          bool
+	seq, sizeAndHash int64
+	stamp            stamp
+	parked           bool
 }
 
+// A ref has the low half of its key's hash. That shares a column with the size, since each column costs a conversion.
 const (
-	pendingRefColumns = "seq, {id id}, {hash}, {size}"
-	parkedRefColumns  = "seq, {id id}, key_hash, size"
+	hashBits          = 32
+	lowHalf           = " & 4294967295"
+	pendingRefColumns = "seq, {stamp}, CAST({size} AS {bigint}) * 4294967296 + ({hash}" + lowHalf + ")"
+	parkedRefColumns  = "seq, {stamp}, CAST(size AS {bigint}) * 4294967296 + (key_hash" + lowHalf + ")"
 )
 
 func (r *refRow) columns(more ...any) []any {
-	return append([]any{&r.seq, &r.id, &r.hash, &r.size}, more...)
+	return append([]any{&r.seq, &r.stamp, &r.sizeAndHash}, more...)
 }
 
 func (r *refRow) ref(dialect Dialect) outbox.Ref {
+	hash := int64(uint32(r.sizeAndHash))
 	return outbox.Ref{
-		Mark: outbox.MarkOf(r.seq, r.id), Hash: r.hash, Partition: int(r.hash & int64(dialect.Partitions-1)),
-		Size: int(r.size), Parked: r.parked,
+		Seq: r.seq, Stamp: int64(r.stamp), Hash: hash, Partition: int(hash) & (dialect.Partitions - 1),
+		Size: int(r.sizeAndHash >> hashBits), Parked: r.parked,
 	}
 }
 
@@ -103,13 +107,13 @@ func (s *Store) scanAbove(ctx context.Context, scan outbox.Scan, mark scanMark) 
 			template, args = template+" AND "+pendingInMask, append(args, maskOf(scan.Leases))
 		}
 		if len(scan.Except) > 0 {
-			template, args = template+" AND NOT ({hash} ?)", append(args, sqldialect.Set(scan.Except))
+			template, args = template+" AND NOT (({hash}"+lowHalf+") ?)", append(args, sqldialect.Filter(scan.Except))
 		}
 		template, args = template+" ORDER BY seq LIMIT ?", append(args, scan.Limit)
 		if mark.incarnation != "" { // The same statement tests the mark, and adds a row if that does not hold.
 			sequence := s.dialect.Sequence
-			template = "(" + template + ") UNION ALL SELECT 0, '', 0, ? WHERE " + sequence.Incarnation + " <> ? OR " + sequence.Last + " < ?"
-			args = append(args, refutation, s.eventsTable(), mark.incarnation, s.eventsTable(), mark.highest)
+			template = "(" + template + ") UNION ALL SELECT 0, 0, CAST(? AS {bigint}) WHERE " + sequence.Incarnation + " <> ? OR " + sequence.Last + " < ?"
+			args = append(args, int64(refutation)<<hashBits, s.eventsTable(), mark.incarnation, s.eventsTable(), mark.highest)
 		}
 		refs, err = on.refs(scan.Limit, template, args...)
 		return err
@@ -138,7 +142,7 @@ func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([
 		free AS (
 			SELECT e.seq, e.topic, e.aggregate_type FROM firsts JOIN {events} e ON e.seq = firsts.seq
 			WHERE (e.deliver_at IS NULL OR e.deliver_at <= {now}) AND NOT `+isBlocked+`)
-		SELECT e.seq, {id id}, {hash}, {size} FROM (
+		SELECT e.`+pendingRefColumns+` FROM (
 			SELECT seq FROM (SELECT MAX(seq) AS seq FROM free GROUP BY topic, aggregate_type ORDER BY {random} LIMIT ?) by_topic
 			UNION SELECT seq FROM (SELECT seq FROM free ORDER BY {random} LIMIT ?) at_random
 		) chosen JOIN {events} e ON e.seq = chosen.seq ORDER BY e.seq`,

@@ -23,9 +23,6 @@ const (
 	park   = `INSERT INTO {parked} (seq, ` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT seq + ?, ` + copiedValues + `, `
 	retain = `INSERT INTO {delivered} (seq, processed_at, ` + copiedColumns + `) SELECT seq + ?, {now}, `
 
-	// isNamed takes the positions and the IDs of some events.
-	isNamed = "e.seq ? AND {idkey e.id} ?"
-
 	keysPerQuery = 100
 )
 
@@ -57,49 +54,59 @@ func (c change) mayRelease() bool {
 	return c.parked || c.verdict == outbox.Wait || c.verdict == outbox.Bury
 }
 
-// group is up to a statement's worth of events with one change. Both lists are in the order of the positions.
+// group is up to a statement's worth of events with one change. Its positions are sorted.
 type group struct {
 	change
-	seqs sqldialect.Set
-	ids  sqldialect.IDs
+	seqs   sqldialect.Set
+	stamps sqldialect.Filter
+	ids    sqldialect.IDs
 }
 
-func groupsOf(outcomes []outbox.Outcome, size int) (groups []group) {
-	type event struct {
-		seq   int64
-		index int
-	}
-	events := make([]event, len(outcomes))
+// groupsOf returns the groups in the order of their lowest positions.
+func (s *Store) groupsOf(outcomes []outbox.Outcome) (groups []*group) {
+	open := map[change]*group{}
+	var g *group
 	for i := range outcomes {
-		events[i] = event{outcomes[i].Seq, i}
-	}
-	slices.SortFunc(events, func(a, b event) int { return cmp.Compare(a.seq, b.seq) })
-	open, at := map[change]int{}, -1
-	for _, e := range events {
-		outcome := &outcomes[e.index]
+		outcome := &outcomes[i]
 		c := changeOf(outcome)
-		found := at >= 0 && groups[at].change == c
-		if !found {
-			at, found = open[c]
+		if g == nil || g.change != c {
+			g = open[c]
 		}
-		if !found || len(groups[at].seqs) == size {
-			at, open[c] = len(groups), len(groups)
-			groups = append(groups, group{change: c})
+		if g == nil || len(g.seqs) == s.dialect.MaxSet {
+			g = &group{change: c}
+			open[c], groups = g, append(groups, g)
 		}
-		groups[at].seqs, groups[at].ids = append(groups[at].seqs, e.seq), append(groups[at].ids, outcome.ID)
+		g.seqs = append(g.seqs, outcome.Seq)
+		if s.dialect.HashesIDs {
+			g.stamps = append(g.stamps, outcome.Stamp)
+		} else {
+			g.ids = append(g.ids, outcome.ID)
+		}
 	}
+	for _, g := range groups {
+		slices.Sort(g.seqs)
+	}
+	slices.SortFunc(groups, func(a, b *group) int { return cmp.Compare(a.seqs[0], b.seqs[0]) })
 	return groups
+}
+
+// names returns the values that the stamp macro has for the group's events.
+func (g *group) names() any {
+	if g.stamps != nil {
+		return g.stamps
+	}
+	return g.ids
 }
 
 // Complete implements [outbox.Store].
 func (s *Store) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
-	groups := groupsOf(outcomes, s.dialect.MaxSet)
+	groups := s.groupsOf(outcomes)
 	return s.transact(ctx, func(tx session) error { return tx.applyAll(groups) })
 }
 
 // Settle implements [outbox.Store].
 func (s *Store) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
-	groups, touched := groupsOf(outcomes, s.dialect.MaxSet), map[outbox.Key]struct{}{}
+	groups, touched := s.groupsOf(outcomes), map[outbox.Key]struct{}{}
 	for _, outcome := range outcomes {
 		if changeOf(&outcome).mayRelease() && outcome.Key != (outbox.Key{}) {
 			touched[outcome.Key] = struct{}{}
@@ -121,9 +128,9 @@ func (s *Store) Settle(ctx context.Context, leases []outbox.Lease, outcomes []ou
 	})
 }
 
-func (s session) applyAll(groups []group) error {
+func (s session) applyAll(groups []*group) error {
 	// A key's events can be in several groups, and must keep their order: all are shifted alike.
-	parking := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !g.parks() })
+	parking := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !g.parks() })
 	parkShift, err := s.shiftInto(parkedTable, parking...)
 	if err != nil {
 		return err
@@ -137,20 +144,20 @@ func (s session) applyAll(groups []group) error {
 }
 
 // parks reports whether the group's events move to the parked table.
-func (g group) parks() bool {
+func (g *group) parks() bool {
 	return !g.parked && g.verdict != outbox.Delete && g.verdict != outbox.Retain
 }
 
-func (s session) apply(g group, parkShift int64) (err error) {
+func (s session) apply(g *group, parkShift int64) (err error) {
 	const fromEvents = " FROM {events} e WHERE " + isNamed
 	switch g.verdict {
 	case outbox.Delete:
 	case outbox.Retain:
 		err = s.retain(g)
 	case outbox.Wait:
-		err = s.exec(park+"'waiting', "+behind+", 0, 0, '', NULL"+fromEvents, parkShift, g.seqs, g.ids)
+		err = s.exec(park+"'waiting', "+behind+", 0, 0, '', NULL"+fromEvents, parkShift, g.seqs, g.names())
 	case outbox.Postpone:
-		err = s.exec(park+"'delayed', "+apart+", 0, 0, '', deliver_at"+fromEvents, parkShift, g.seqs, g.ids)
+		err = s.exec(park+"'delayed', "+apart+", 0, 0, '', deliver_at"+fromEvents, parkShift, g.seqs, g.names())
 	case outbox.Hold, outbox.Bury:
 		state, place, dueAt := "'dead'", apart, "NULL"
 		args := []any{g.failure.Attempts, g.failure.Strikes, []byte(g.failure.Error)}
@@ -160,10 +167,10 @@ func (s session) apply(g group, parkShift int64) (err error) {
 		if g.failure.HoldsKey {
 			place = first
 		}
-		args = append(args, g.seqs, g.ids)
+		args = append(args, g.seqs, g.names())
 		if g.parked {
 			return s.exec("{update {parked}} SET state = "+state+", place = "+place+", attempts = ?, strikes = ?, last_error = {text ?}, due_at = "+dueAt+
-				" WHERE state <> 'discarded' AND seq ? AND {idkey id} ?", args...)
+				" WHERE state <> 'discarded' AND "+isNamed, args...)
 		}
 		err = s.exec(park+state+", "+place+", ?, ?, {text ?}, "+dueAt+fromEvents, append([]any{parkShift}, args...)...)
 	default:
@@ -172,11 +179,11 @@ func (s session) apply(g group, parkShift int64) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.exec("{delete "+g.table()+"} WHERE seq ? AND {idkey id} ?", g.seqs, g.ids)
+	return s.exec("{delete "+g.table()+"} WHERE "+isNamed, g.seqs, g.names())
 }
 
 // retain copies events to the history, except for replays, whose originals are there.
-func (s session) retain(g group) error {
+func (s session) retain(g *group) error {
 	shift, err := s.shiftInto(deliveredTable, g)
 	if err != nil {
 		return err
@@ -185,7 +192,7 @@ func (s session) retain(g group) error {
 	if g.parked {
 		values = copiedColumns
 	}
-	return s.exec(retain+values+" FROM "+g.table()+" e WHERE NOT replayed AND "+isNamed, shift, g.seqs, g.ids)
+	return s.exec(retain+values+" FROM "+g.table()+" e WHERE NOT replayed AND "+isNamed, shift, g.seqs, g.names())
 }
 
 // promote puts the oldest waiting event first, and makes it due, in each key that has no first.

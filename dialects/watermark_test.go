@@ -36,7 +36,7 @@ func (s *scanner) scan(incarnation string, writers []string, found ...int64) int
 	}
 	var refs []outbox.Ref
 	for _, seq := range found {
-		refs = append(refs, at(seq))
+		refs = append(refs, outbox.Ref{Seq: seq})
 	}
 	s.raise(s.mark(partitionZero), outbox.Scan{Leases: partitionZero}, refs)
 	return s.mark(partitionZero).start
@@ -84,9 +84,7 @@ func TestScanWithExceptionsRaisesNoWatermark(t *testing.T) {
 
 func TestMarkIsRefuted(t *testing.T) {
 	mark := scanMark{incarnation: "a", start: 5001}
-	require.False(t, mark.refutedBy([]outbox.Ref{at(5001)}))
-	require.True(t, mark.refutedBy([]outbox.Ref{at(5000)}))
-	require.True(t, mark.refutedBy([]outbox.Ref{at(6000), {Size: refutation}}))
+	require.False(t, mark.refutedBy([]outbox.Ref{{Seq: 5001}}))
+	require.True(t, mark.refutedBy([]outbox.Ref{{Seq: 5000}}))
+	require.True(t, mark.refutedBy([]outbox.Ref{{Seq: 6000}, {Size: refutation}}))
 }
-
-func at(seq int64) outbox.Ref { return outbox.Ref{Mark: outbox.Mark{Seq: seq}} }

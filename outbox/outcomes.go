@@ -47,7 +47,7 @@ func (s *scheduler) completed(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, entry := range s.deliveries[:n] {
-		s.removed = append(s.removed, knownEvent{entry.partition, entry.Mark})
+		s.removed = append(s.removed, knownEvent{entry.partition, entry.Identity()})
 	}
 	s.deliveries, s.completing = slices.Delete(s.deliveries, 0, n), 0
 	s.attention.raise()
@@ -55,7 +55,7 @@ func (s *scheduler) completed(n int) {
 
 type knownEvent struct {
 	partition *partition
-	mark      Mark
+	identity  Identity
 }
 
 // parkingBatch is the outcomes of one call of Settle.
@@ -89,14 +89,14 @@ func (s *scheduler) settled(batch parkingBatch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, event := range s.removed {
-		s.forget(event.partition, event.mark)
+		s.forget(event.partition, event.identity)
 	}
 	for _, p := range batch.partitions {
 		p.Lease = p.Next()
 	}
 	now := time.Now()
 	for _, entry := range s.parkings[:batch.parkings] {
-		s.forget(entry.partition, entry.Mark)
+		s.forget(entry.partition, entry.Identity())
 		if entry.Verdict == Hold {
 			s.lookAtParked(now.Add(entry.Failure.RetryIn))
 		} else {

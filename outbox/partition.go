@@ -10,8 +10,8 @@ import (
 type partition struct {
 	Lease
 	lanes    map[Key]*lane
-	known    map[Mark]bool // true for a parked event
-	draining bool          // it starts no publish, and is released once nothing is known
+	known    map[Identity]bool // true for a parked event
+	draining bool              // it starts no publish, and is released once nothing is known
 	lost     bool
 }
 
@@ -23,7 +23,7 @@ func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 	s.loseWhere(func(p *partition) bool { return !p.among(leases) })
 	for _, lease := range leases {
 		if s.partitions[lease.Partition] == nil {
-			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[Mark]bool{}}
+			s.partitions[lease.Partition] = &partition{Lease: lease, lanes: map[Key]*lane{}, known: map[Identity]bool{}}
 			s.generation++
 		}
 	}
@@ -100,7 +100,7 @@ func (s *scheduler) isKnown(ref Ref) bool {
 	if p == nil {
 		return false
 	}
-	_, known := p.known[ref.Mark]
+	_, known := p.known[ref.Identity()]
 	return known
 }
 

@@ -220,11 +220,11 @@ func (s *scheduler) pick(from *listing) []Ref {
 }
 
 // beginDue resets the time to look at parked events, and returns those that are in memory.
-func (s *scheduler) beginDue() map[Mark]bool {
+func (s *scheduler) beginDue() map[Identity]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dueAt = time.Time{}
-	inMemory := map[Mark]bool{}
+	inMemory := map[Identity]bool{}
 	for _, p := range s.partitions {
 		for event, parked := range p.known {
 			if parked {

@@ -65,7 +65,7 @@ func newScheduler(ctx context.Context, publisher Publisher, config RelayConfig, 
 		partitions: map[int]*partition{},
 		buffer:     newBuffer(config.BatchSize),
 		health:     health{failing: map[int64]struct{}{}},
-		pool:       pool{workers: map[*worker]struct{}{}, hung: map[Mark]int{}},
+		pool:       pool{workers: map[*worker]struct{}{}, hung: map[Identity]int{}},
 	}
 }
 
@@ -78,7 +78,7 @@ func (s *scheduler) admit(generation int, records []*Record) {
 	}
 	for _, record := range records {
 		p := s.partitions[record.Partition]
-		p.known[record.Mark] = record.Parked
+		p.known[record.Identity()] = record.Parked
 		s.known++
 		s.buffer.add(record.Ref)
 		s.route(p, record)
@@ -138,7 +138,7 @@ func (s *scheduler) putBehind(p *partition, record *Record) {
 // drop forgets a record and leaves the store as it is.
 func (s *scheduler) drop(p *partition, record *Record) {
 	s.free(record)
-	s.forget(p, record.Mark)
+	s.forget(p, record.Identity())
 }
 
 func (s *scheduler) free(record *Record) {
@@ -147,7 +147,7 @@ func (s *scheduler) free(record *Record) {
 	}
 }
 
-func (s *scheduler) forget(p *partition, event Mark) {
+func (s *scheduler) forget(p *partition, event Identity) {
 	if p.lost {
 		return
 	}

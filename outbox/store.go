@@ -104,7 +104,7 @@ type Scan struct {
 type DueScan struct {
 	Leases []Lease
 	// Except leaves out these events.
-	Except map[Mark]bool
+	Except map[Identity]bool
 	// Followers adds, after an event that was just released, some of those that wait behind it and no other.
 	Followers bool
 	Limit     int
@@ -112,8 +112,10 @@ type DueScan struct {
 
 // Ref points to a stored event.
 type Ref struct {
-	// Mark has the event's position which, within a key, follows commit order.
-	Mark
+	// Seq is the event's position. Within a key, it follows commit order.
+	Seq int64
+	// Stamp is the store's 64-bit hash of the event's ID.
+	Stamp int64
 	// Hash is the hash of the event's key, or of its ID if it has none.
 	Hash      int64
 	Partition int
@@ -123,6 +125,13 @@ type Ref struct {
 	// Behind marks a parked event that waits for the one listed before it.
 	Behind bool
 }
+
+// Identity tells a stored event from every other. Its position alone does not: a failover,
+// a restore or a reset sequence hands the same position to another event.
+type Identity int64
+
+// Identity returns that of the event that r points to. One number makes for fast maps.
+func (r *Ref) Identity() Identity { return Identity(r.Stamp + r.Seq) }
 
 // Record is a stored event. Its message has every default filled in, and is
 // Unordered if it has no key, was delayed, or no longer holds its key.

@@ -18,8 +18,8 @@ var errStillHung = Unavailable(errors.New("earlier calls to the publisher have n
 // pool is the scheduler's goroutines that publish. They start on demand and end when no lane is ready.
 type pool struct {
 	workers   map[*worker]struct{}
-	starting  bool         // a worker is on its way to the first ready lane
-	hung      map[Mark]int // calls that were given up on, by event
+	starting  bool             // a worker is on its way to the first ready lane
+	hung      map[Identity]int // calls that were given up on, by event
 	hungTotal int
 }
 
@@ -61,8 +61,8 @@ func (s *scheduler) work(ctx context.Context, w *worker) {
 			continue
 		}
 		s.pool.hungTotal--
-		if s.pool.hung[record.Mark]--; s.pool.hung[record.Mark] == 0 {
-			delete(s.pool.hung, record.Mark)
+		if s.pool.hung[record.Identity()]--; s.pool.hung[record.Identity()] == 0 {
+			delete(s.pool.hung, record.Identity())
 		}
 	}
 	s.retire(w)
@@ -85,7 +85,7 @@ func (s *scheduler) assign(w *worker) bool {
 
 // obstacle returns the reason why a record fails without a call to the publisher.
 func (s *scheduler) obstacle(record *Record) error {
-	if s.pool.hung[record.Mark] >= maxHungPerEvent || s.pool.hungTotal >= maxHungPerWorker*max(s.config.Concurrency, 100) {
+	if s.pool.hung[record.Identity()] >= maxHungPerEvent || s.pool.hungTotal >= maxHungPerWorker*max(s.config.Concurrency, 100) {
 		return errStillHung
 	}
 	return Permanent(record.Unreadable)
@@ -125,7 +125,7 @@ func (s *scheduler) abandon(w *worker) {
 	w.abandoned = true
 	w.cancel()
 	if w.lane != nil {
-		s.pool.hung[w.lane.records[0].Mark]++
+		s.pool.hung[w.lane.records[0].Identity()]++
 		s.pool.hungTotal++
 	}
 	s.retire(w)

@@ -71,7 +71,9 @@ Exit codes: 1 failure, 2 wrong usage, 3 over a threshold, 4 no such event.`,
 // commandLineOnly are the flags that a forgotten variable must not set.
 var commandLineOnly = []string{"help", "version", "yes", "all", "state", "aggregate-type", "aggregate-id", "event-type", "since", "until"}
 
-func variableOf(flag string) string { return "GORMBOX_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) }
+func variableOf(flag string) string {
+	return "GORMBOX_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
 
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {

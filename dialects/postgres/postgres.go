@@ -19,6 +19,7 @@ var dialect = sqldialect.Dialect{
 	Numbered:      true,
 	MaxSet:        10_000,
 	StrictColumns: true,
+	HashesIDs:     true,
 	HasLog:        true,
 	Returning:     true,
 	MissingTable:  "42P01",
@@ -31,9 +32,10 @@ var dialect = sqldialect.Dialect{
 			ELSE (date_part('epoch', _) * 1000000)::bigint END)`,
 		"text": `(SELECT CASE WHEN getdatabaseencoding() = 'UTF8' THEN convert_from(utf8, 'UTF8') ELSE encode(utf8, 'escape') END
 			FROM (SELECT _::bytea AS utf8) given)`,
-		"idkey": "_",
-		"bytes": "_",
-		"id":    "_::text",
+		"idhash": "uuid_hash_extended(id, 0)",
+		"stamp":  "{idhash}",
+		"bytes":  "_",
+		"id":     "_",
 		// A generated column would cost each INSERT a hundred times what these cost a scan.
 		"hash": `(CASE WHEN aggregate_type = '' AND aggregate_id = '' THEN uuid_hash_extended(id, 0)
 			ELSE hashtextextended(aggregate_id, hashtext(aggregate_type)) END)`,

@@ -23,6 +23,8 @@ type Dialect struct {
 	// StrictColumns is true where an ID must be a UUID, and a text UTF-8 without NUL.
 	// Elsewhere a plain INSERT can store anything, and a filter must be able to name it.
 	StrictColumns bool
+	// HashesIDs is true where the database hashes an ID faster than it parses one.
+	HashesIDs bool
 	// HasLog is true where Debezium can read the changes.
 	HasLog bool
 	// Returning is true where an INSERT can return the positions of its rows.
@@ -41,7 +43,8 @@ type Dialect struct {
 	//	bytes         the text _, as bytes that no character set or collation touches
 	//	text          the UTF-8 bytes _, as a text that every database encoding can hold
 	//	id            the event ID _, as text
-	//	idkey         the event ID _, to compare with [IDs]
+	//	idhash        the hash of a row's ID with HashesIDs, and otherwise 0
+	//	stamp         a row's ID: hashed to 64 bits with HashesIDs, and otherwise as bytes
 	//	hash, size    those of a row of the events table
 	//	partition     the partition of the hash _
 	//	random        a random sort key

@@ -13,6 +13,9 @@ import (
 // Set is a list of numbers, bound to a ? that stands for "is one of". It must not be empty.
 type Set []int64
 
+// Filter is a [Set] that no index serves. The database hashes it, however long it is.
+type Filter Set
+
 // IDs is like a [Set], for event IDs.
 type IDs []string
 
@@ -88,7 +91,9 @@ func (r *Renderer) Render(template string, args ...any) (string, []any) {
 		s.write(parts[i])
 		switch value := arg.(type) {
 		case Set:
-			s.writeSet(value)
+			s.writeSet(value, len(value) > longSet)
+		case Filter:
+			s.writeSet(Set(value), false)
 		case IDs:
 			s.writeIDs(value)
 		case int:
@@ -124,7 +129,7 @@ func (s *statement) writeValue(value any) {
 	}
 }
 
-func (s *statement) writeSet(set Set) {
+func (s *statement) writeSet(set Set, hidden bool) {
 	if !s.dialect.Numbered {
 		s.write("IN (")
 		s.text = set.appendTo(s.text)
@@ -132,21 +137,15 @@ func (s *statement) writeSet(set Set) {
 		return
 	}
 	s.write("= ANY((")
-	if len(set) > longSet {
+	if hidden {
 		s.write("SELECT ")
 	}
 	s.writeValue(string(append(set.appendTo([]byte{'{'}), '}')))
 	s.write("::bigint[])::bigint[])")
 }
 
-// writeIDs binds an array of UUIDs, or else writes the IDs as hexadecimal, to be compared as bytes.
+// writeIDs writes hexadecimal, to be compared as bytes.
 func (s *statement) writeIDs(ids IDs) {
-	if s.dialect.Numbered {
-		s.write("= ANY(")
-		s.writeValue("{" + strings.Join(ids, ",") + "}")
-		s.write("::uuid[])")
-		return
-	}
 	s.text = slices.Grow(s.text, len(ids)*(2*len(ids[0])+len("x'',")))
 	separator := "IN ("
 	for _, id := range ids {
@@ -156,8 +155,7 @@ func (s *statement) writeIDs(ids IDs) {
 	s.write(")")
 }
 
-// longSet is the length from which a subquery hides a set from the planner, which would estimate each
-// member. A shorter one stays a constant, which a filter can hash.
+// longSet is the length from which a subquery hides a set from the planner, which would estimate each member.
 const longSet = 1000
 
 // maxLiterals bounds the bytes that are inlined in one statement.

@@ -51,7 +51,7 @@ func positionIsNoIdentity(s *suite) {
 	for _, record := range []*outbox.Record{records[0], s.due()[0]} {
 		other := *record
 		other.ID = "018f3a5e-7c1d-7b2a-9f00-0123456789ab"
-		other.Mark = outbox.MarkOf(other.Seq, other.ID)
+		other.Stamp++
 		_, err := s.store.Load(s.ctx, s.leases, []outbox.Ref{other.Ref})
 		s.ErrorIs(err, outbox.ErrGone)
 		for _, verdict := range []outbox.Verdict{outbox.Delete, outbox.Retain, outbox.Hold, outbox.Bury} {
@@ -130,7 +130,7 @@ func manyReleasedKeysComeInLines(s *suite) {
 	}
 	s.settle(outcomes...)
 	for _, limit := range []int{8, 3000} {
-		scan := outbox.DueScan{Leases: s.leases, Except: map[outbox.Mark]bool{outcomes[0].Mark: true}, Followers: true, Limit: limit}
+		scan := outbox.DueScan{Leases: s.leases, Except: map[outbox.Identity]bool{outcomes[0].Identity(): true}, Followers: true, Limit: limit}
 		refs, _, err := s.store.Due(s.ctx, scan)
 		s.NoError(err)
 		s.GreaterOrEqual(len(refs), min(limit, 149*4))

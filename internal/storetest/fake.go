@@ -71,7 +71,7 @@ func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool) bool) {
 		m.ID, m.Topic = cmp.Or(m.ID, strconv.FormatInt(f.seq, 10)), m.TopicOrDefault()
 		m.Unordered = m.Unordered || m.Delay > 0 || m.Key == outbox.Key{}
 		hash := int64(crc32.ChecksumIEEE([]byte(cmp.Or(m.Key.Type+m.Key.ID, m.ID))))
-		row.Message, row.Ref = m, outbox.Ref{Mark: outbox.MarkOf(f.seq, m.ID), Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
+		row.Message, row.Ref = m, outbox.Ref{Seq: f.seq, Stamp: int64(outbox.MarkOf(f.seq, m.ID).IDHash), Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
 		f.rows = append(f.rows, row)
 	}
 	rows := slices.Clone(f.rows[start:])

@@ -34,7 +34,7 @@ func (f *Fake) blocked(row *fakeRow) bool {
 
 func (f *Fake) find(ref outbox.Ref) *fakeRow {
 	i, found := slices.BinarySearchFunc(f.rows, ref.Seq, func(row *fakeRow, seq int64) int { return cmp.Compare(row.Seq, seq) })
-	if !found || f.rows[i].Mark != ref.Mark || f.rows[i].Parked != ref.Parked || f.rows[i].state == outbox.Delivered {
+	if !found || f.rows[i].Identity() != ref.Identity() || f.rows[i].Parked != ref.Parked || f.rows[i].state == outbox.Delivered {
 		return nil
 	}
 	return f.rows[i]
@@ -81,7 +81,7 @@ func (f *Fake) Sample(_ context.Context, leases []outbox.Lease, limit int) ([]ou
 // Due implements [outbox.Store].
 func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, _ error) {
 	defer f.lock()()
-	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Mark] })
+	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Identity()] })
 	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return a.at.Compare(b.at) })
 	if i := slices.IndexFunc(rows, func(row *fakeRow) bool { return row.at.After(time.Now()) }); i >= 0 {
 		rows, next = rows[:i], time.Until(rows[i].at)
