@@ -1,7 +1,7 @@
 GORMBOX_TOOLS ?= /var/tmp/gormbox-tools-$(shell id -u)
 export GORMBOX_TOOLS
 
-WITH_SERVERS = go run ./internal/testenv/withservers
+WITH_SERVERS = go run ./tests/testenv/withservers
 
 .PHONY: test test-cdc test-install lint bench chaos
 
@@ -9,18 +9,18 @@ test:
 	$(WITH_SERVERS) go test -race -count=1 -parallel 5 -timeout 30m ./... $(ARGS)
 
 test-cdc:
-	$(WITH_SERVERS) -only postgres,mysql,kafka go test -tags cdc -count=1 -v ./internal/cdc
+	$(WITH_SERVERS) -only postgres,mysql,kafka go test -tags cdc -count=1 -v ./tests/cdc
 
 test-install:
-	bash internal/release/install.sh
+	bash tests/release/install.sh
 
 lint:
-	bash internal/testenv/install.sh $(GORMBOX_TOOLS) golangci-lint
+	bash tests/testenv/install.sh $(GORMBOX_TOOLS) golangci-lint
 	$(GORMBOX_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags cdc ./...
 	go vet -tags cdc ./...
 
 bench:
-	$(WITH_SERVERS) go test -C internal/bench -timeout 2h -full -chart ../../docs/drain.svg $(ARGS)
+	$(WITH_SERVERS) go test -C tests/bench -timeout 2h -full -chart ../../docs/drain.svg $(ARGS)
 
 chaos:
-	GORMBOX_TEST_START=1 go test -C internal/chaos -timeout 2h -run Chaos -full $(ARGS)
+	GORMBOX_TEST_START=1 go test -C tests/chaos -timeout 2h -run Chaos -full $(ARGS)

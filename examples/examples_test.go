@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 func TestExamples(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormbox/gormbox/gormplugin"
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter"
 	"github.com/gormbox/gormbox/watermilladapter/rabbitmq"
 )

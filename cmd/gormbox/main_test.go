@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 // command runs gormbox in this process, checks its exit code, and returns all its output.

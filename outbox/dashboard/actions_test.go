@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/dashboard"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 const discardAll = "action=discard-all&state=dead&id=&type=&key="

@@ -17,9 +17,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/dashboard"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder for pictures of the pages, with a minute of sample traffic")

@@ -11,9 +11,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/dashboard"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 const markup = `<img src=x onerror="document.title='ran'">`

@@ -13,9 +13,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/telemetry"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 func TestTraceGoesFromTheWriteToTheConsumer(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter"
 	"github.com/gormbox/gormbox/watermilladapter/broker"
 )

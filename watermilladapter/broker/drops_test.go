@@ -11,8 +11,8 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 // requireHeld checks that an event is held for the cause, that the URL's option lets one through, and that a repair frees the first.

@@ -19,9 +19,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/outboxtest"
+	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
 )
 

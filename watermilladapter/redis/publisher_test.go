@@ -9,8 +9,8 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gormbox/gormbox/internal/testenv"
 	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter/redis"
 )
 

@@ -1,0 +1,73 @@
+package dialects_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/tests/testenv"
+)
+
+func unmigrated(t *testing.T, d testenv.Database) testenv.Outbox {
+	db := d.Open(t)
+	store, err := dialects.New(db, d.Dialect(), dialects.Config{})
+	require.NoError(t, err)
+	return testenv.Outbox{Store: store, DB: db}
+}
+
+func TestTenMigrateAtOnce(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o := unmigrated(t, d)
+		require.NoError(t, o.DB.Ping()) // SQLite switches its journal mode once.
+		var all errgroup.Group
+		for range 10 {
+			store := unmigrated(t, d)
+			all.Go(func() error { return store.Migrate(t.Context()) })
+		}
+		require.NoError(t, all.Wait())
+		require.NoError(t, o.Check(t.Context()))
+	})
+}
+
+func TestInterruptedMigrationResumes(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o := unmigrated(t, d)
+		_, err := o.DB.Exec("CREATE TABLE outbox_partitions (obstacle INTEGER)")
+		require.NoError(t, err)
+		require.Error(t, o.Migrate(t.Context()))
+		require.ErrorIs(t, o.Check(t.Context()), outbox.ErrIncompatible)
+
+		_, err = o.DB.Exec("DROP TABLE outbox_partitions")
+		require.NoError(t, err)
+		require.NoError(t, o.Migrate(t.Context()))
+		require.NoError(t, o.Put(t.Context(), testenv.Event("1", "x")))
+	})
+}
+
+func TestPrintedMigrationIsComplete(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o := unmigrated(t, d)
+		for statement := range strings.SplitSeq(strings.TrimSuffix(o.MigrationSQL(0), ";\n\n"), ";\n") {
+			_, err := o.DB.Exec(statement)
+			require.NoError(t, err)
+		}
+		require.NoError(t, o.Check(t.Context()))
+		require.Empty(t, o.MigrationSQL(1))
+	})
+}
+
+func TestNewerSchema(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o := d.Outbox(t)
+		_, err := o.DB.Exec("INSERT INTO outbox_migrations VALUES (98, 1)")
+		require.NoError(t, err)
+		require.NoError(t, o.Migrate(t.Context()))
+		_, err = o.DB.Exec("INSERT INTO outbox_migrations VALUES (99, 99)")
+		require.NoError(t, err)
+		require.ErrorContains(t, o.Migrate(t.Context()), "upgrade gormbox")
+	})
+}

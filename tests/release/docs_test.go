@@ -1,0 +1,93 @@
+package release
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// preamble has the imports and the variables that the manual takes for granted.
+const preamble = `package manual
+
+import (
+	"context"
+	"database/sql"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
+	stockkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	stocknats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
+	"github.com/ThreeDotsLabs/watermill-redisstream/pkg/redisstream"
+	"github.com/ThreeDotsLabs/watermill/components/cqrs"
+	"github.com/ThreeDotsLabs/watermill/message"
+	goredis "github.com/redis/go-redis/v9"
+	"gorm.io/gorm"
+%s)
+
+var (
+	ctx context.Context; db *gorm.DB; sqlDB *sql.DB; sqlTx *sql.Tx; t *testing.T; err error
+	store *dialects.Store; order *Order; url, password string; mux *http.ServeMux; logger watermill.LoggerAdapter
+	publisher message.Publisher; subscriber message.Subscriber; router *message.Router; msg *message.Message
+)
+`
+
+var ownPackages = []string{
+	"dialects", "dialects/postgres", "gormplugin", "outbox", "outbox/dashboard", "outbox/outboxtest", "outbox/telemetry", "watermilladapter",
+	"watermilladapter/broker", "watermilladapter/inbox", "watermilladapter/kafka", "watermilladapter/nats", "watermilladapter/rabbitmq", "watermilladapter/redis",
+}
+
+var (
+	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
+	declaration = regexp.MustCompile(`^(//.*\n)*(type|func) `)
+	link        = regexp.MustCompile(`\]\(([^)#:,]+)[)#]`)
+	// An excerpt need not use all that it declares.
+	harmless = regexp.MustCompile(`(?m)^(#.*|.*(declared and not used|imported( as \w+)? and not used).*)\n`)
+)
+
+func TestTheManualCompilesAndItsLinksHold(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	require.NoError(t, err)
+	pages, err := filepath.Glob(root + "/docs/*.md")
+	require.NoError(t, err)
+	var imports, code strings.Builder
+	for _, name := range ownPackages {
+		fmt.Fprintf(&imports, "\t\"github.com/gormbox/gormbox/%s\"\n", name)
+	}
+	fmt.Fprintf(&code, preamble, &imports)
+	for _, page := range append(pages, root+"/README.md", root+"/CHANGELOG.md") {
+		content, err := os.ReadFile(page)
+		require.NoError(t, err)
+		text := string(content)
+		for _, block := range goBlock.FindAllStringSubmatchIndex(text, -1) {
+			excerpt := fmt.Sprintf("\n//line %s:%d\n%s", page, 1+strings.Count(text[:block[2]], "\n"), text[block[2]:block[3]])
+			if !declaration.MatchString(text[block[2]:]) {
+				excerpt = "\nfunc _() {" + excerpt + "}\n"
+			}
+			code.WriteString(excerpt)
+		}
+		for _, target := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), target[1]))
+			require.NoError(t, err, page)
+		}
+	}
+	require.Contains(t, code.String(), "NewForwarder")
+
+	source, overlay := filepath.Join(t.TempDir(), "manual.go"), filepath.Join(t.TempDir(), "overlay.json")
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {root + "/tests/release/manual/manual.go": source}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(source, []byte(code.String()), 0o644))
+	require.NoError(t, os.WriteFile(overlay, replacements, 0o644))
+	output, _ := exec.Command("go", "build", "-gcflags=-e", "-overlay", overlay, "./manual").CombinedOutput() // The output tells.
+	require.Contains(t, string(output), "and not used", "the compiler has run")
+	require.Empty(t, harmless.ReplaceAllString(string(output), ""))
+}
