@@ -2,15 +2,16 @@ package gormplugin_test
 
 import (
 	"context"
-	"fmt"
 	"log"
 
-	"github.com/libtnb/sqlite"
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 )
+
+// db is the application's database, from gorm.Open.
+var db *gorm.DB
 
 type Invoice struct {
 	outbox.Recorder
@@ -24,53 +25,42 @@ type InvoiceSent struct {
 
 func (InvoiceSent) EventName() string { return "invoice.sent" }
 
-func must[T any](value T, err error) T {
+func Example() {
+	if err := db.Use(gormplugin.New(gormplugin.Config{})); err != nil {
+		log.Fatal(err)
+	}
+	store, err := gormplugin.Store(db)
 	if err != nil {
 		log.Fatal(err)
 	}
-	return value
-}
+	if err := store.Migrate(context.Background()); err != nil {
+		log.Fatal(err)
+	}
 
-func exampleDB() *gorm.DB {
-	db := must(gorm.Open(sqlite.Open(":memory:")))
-	must(db.DB()).SetMaxOpenConns(1)
-	must(db, db.Use(gormplugin.New(gormplugin.Config{})))
-	must(db, must(gormplugin.Store(db)).Migrate(context.Background()))
-	return must(db, db.AutoMigrate(&Invoice{}))
-}
-
-func printOutbox(db *gorm.DB) {
-	for _, m := range must(gormplugin.Stored(db)(context.Background())) {
-		fmt.Println(m.Topic, m.Key.ID, m.EventType, string(m.Payload))
+	invoice := &Invoice{Status: "sent"}
+	invoice.Record(InvoiceSent{})
+	if err := db.Save(invoice).Error; err != nil { // Stores the row and the event, or neither.
+		log.Fatal(err)
 	}
 }
 
-func Example() {
-	db := exampleDB()
-	invoice := &Invoice{Status: "sent"}
-	invoice.Record(InvoiceSent{})
-	must(db, db.Save(invoice).Error)
-	printOutbox(db)
-	// Output: invoices 1 invoice.sent {"invoice_id":1}
-}
-
 func ExampleEmit() {
-	db := exampleDB()
-	must(db, db.Transaction(func(tx *gorm.DB) error {
+	err := db.Transaction(func(tx *gorm.DB) error {
 		if err := tx.Exec("INSERT INTO invoices (id, status) VALUES (7, 'sent')").Error; err != nil {
 			return err
 		}
 		return gormplugin.Emit(tx, InvoiceSent{}, outbox.Aggregate("invoices", "7"))
-	}))
-	printOutbox(db)
-	// Output: invoices 7 invoice.sent {"invoice_id":7}
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
 }
 
 func ExampleFor() {
-	db, invoice := exampleDB(), &Invoice{Status: "draft"}
-	must(db, db.Create(invoice).Error)
+	invoice := &Invoice{ID: 1, Status: "draft"}
 	invoice.Record(InvoiceSent{})
-	must(gorm.G[Invoice](db, gormplugin.For(invoice)).Where("status = ?", "draft").Update(context.Background(), "status", "sent"))
-	printOutbox(db)
-	// Output: invoices 1 invoice.sent {"invoice_id":1}
+	_, err := gorm.G[Invoice](db, gormplugin.For(invoice)).Where("status = ?", "draft").Update(context.Background(), "status", "sent")
+	if err != nil {
+		log.Fatal(err)
+	}
 }

@@ -2,49 +2,29 @@ package watermilladapter_test
 
 import (
 	"context"
-	"database/sql"
-	"errors"
-	"fmt"
 	"log"
+	"os"
+	"os/signal"
 
-	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/gormbox/gormbox/dialects"
-	"github.com/gormbox/gormbox/dialects/sqlite"
-	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/watermilladapter"
 )
 
-func must[T any](value T, err error) T {
+var (
+	store     *dialects.Store   // from gormplugin.Store or dialects.New
+	publisher message.Publisher // from a broker's package, such as rabbitmq
+)
+
+func ExampleForwarder() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	forwarder, err := watermilladapter.NewForwarder(store, publisher, watermilladapter.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	return value
-}
-
-// This outbox does without GORM.
-func ExampleForwarder() {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	db := must(sql.Open("sqlite", ":memory:"))
-	db.SetMaxOpenConns(1)
-	store := must(dialects.New(db, sqlite.Dialect(), dialects.Config{}))
-	must(store, store.Migrate(ctx))
-
-	tx := must(db.Begin())
-	event := outbox.Raw{Name: "door.opened", Payload: []byte("front")}
-	must(tx, errors.Join(store.Append(ctx, tx, event, outbox.Aggregate("doors", "1")), tx.Commit()))
-
-	broker := gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, nil)
-	messages := must(broker.Subscribe(ctx, "doors"))
-	go func() {
-		msg := <-messages
-		fmt.Println(msg.Metadata[outbox.MetadataEventType], string(msg.Payload))
-		msg.Ack()
-		stop()
-	}()
-	fmt.Println(must(watermilladapter.NewForwarder(store, broker, watermilladapter.Config{})).Run(ctx))
-	// Output:
-	// door.opened front
-	// <nil>
+	if err := forwarder.Run(ctx); err != nil { // It is nil after a clean stop.
+		log.Fatal(err)
+	}
 }

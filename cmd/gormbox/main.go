@@ -1,67 +1,17 @@
-// Command gormbox migrates, forwards, inspects and mends an outbox.
+// Command gormbox migrates, forwards, inspects and repairs an outbox.
 package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/signal"
-	"regexp"
 	"syscall"
 
-	"github.com/gormbox/gormbox/internal/display"
-	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/internal/cli"
 )
-
-// The exit codes besides zero.
-const (
-	exitFailure   = 1
-	exitUsage     = 2
-	exitUnhealthy = 3
-	exitNotFound  = 4
-)
-
-// exitError is an error with an exit code of its own.
-type exitError struct {
-	error
-	code int
-}
-
-func usageError(format string, args ...any) error {
-	return exitError{fmt.Errorf(format, args...), exitUsage}
-}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
-
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
-	defer a.close()
-	root := a.root()
-	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
-	if err == nil {
-		return 0
-	}
-	fmt.Fprintln(stderr, "gormbox:", display.Block(redact(err.Error())))
-	exit, hasCode := errors.AsType[exitError](err)
-	switch {
-	case hasCode:
-		return exit.code
-	case !a.started, errors.Is(err, outbox.ErrInvalidFilter):
-		return exitUsage
-	case errors.Is(err, outbox.ErrNotFound):
-		return exitNotFound
-	}
-	return exitFailure
-}
-
-// passwords finds them in an address that was given in the wrong place, which an error would quote.
-var passwords = regexp.MustCompile(`(://[^\s:/]*:|[\s"'][^\s:/"']+:)[^\s/]\S*@|(://[^\s:/]*:)\S*@|(?i)(password\s*=\s*)(?:'[^']*'|[^\s&]+)`)
-
-func redact(text string) string { return passwords.ReplaceAllString(text, "$1$2$3…") }

@@ -1,10 +1,10 @@
 package mysql
 
 import (
+	"errors"
 	"maps"
+	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -17,7 +17,10 @@ func with(settings variables) variables {
 
 func TestServersThatCannotKeepThePromisesAreRefused(t *testing.T) {
 	for _, version := range []string{"5.7.44-log", "8.0.12", "10.5.23-MariaDB-0+deb11u1"} {
-		require.ErrorContains(t, with(variables{"version": version}).check(), "upgrade to MySQL 8.0.13 or MariaDB 10.6")
+		err := with(variables{"version": version}).check()
+		if err == nil || !strings.Contains(err.Error(), "upgrade to MySQL 8.0.13 or MariaDB 10.6") {
+			t.Errorf("%s: got %v", version, err)
+		}
 	}
 	for cause, settings := range map[string]variables{
 		"rolled back":   {"transaction_isolation": "READ-UNCOMMITTED"},
@@ -29,8 +32,9 @@ func TestServersThatCannotKeepThePromisesAreRefused(t *testing.T) {
 		"multi-primary": {"group_replication_group_name": "8a94f357", "group_replication_single_primary_mode": "OFF"},
 	} {
 		err := with(settings).check()
-		require.ErrorIs(t, err, outbox.ErrIncompatible, cause)
-		require.ErrorContains(t, err, cause)
+		if !errors.Is(err, outbox.ErrIncompatible) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v", cause, err)
+		}
 	}
 }
 
@@ -39,12 +43,15 @@ func TestOrdinaryServersAreAccepted(t *testing.T) {
 		{"version": "8.0.13"}, {"version": "9.1.0"}, {"version": "10.11.6-MariaDB", "wsrep_on": "OFF"}, {"version": "11.4.2-MariaDB-ubu2404"},
 		{"group_replication_group_name": "8a94f357"}, {"log_bin": "OFF", "sql_log_bin": "ON", "binlog_format": "STATEMENT"},
 	} {
-		require.NoError(t, with(settings).check(), settings)
+		if err := with(settings).check(); err != nil {
+			t.Errorf("%v: %v", settings, err)
+		}
 	}
 }
 
 func TestReadOnlyServerIsWaitedFor(t *testing.T) {
 	err := with(variables{"read_only": "ON"}).check()
-	require.ErrorContains(t, err, "read-only")
-	require.NotErrorIs(t, err, outbox.ErrIncompatible)
+	if err == nil || !strings.Contains(err.Error(), "read-only") || errors.Is(err, outbox.ErrIncompatible) {
+		t.Errorf("got %v; want an error that says read-only and is not ErrIncompatible", err)
+	}
 }

@@ -1,9 +1,9 @@
 package postgres
 
 import (
+	"errors"
+	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -14,8 +14,12 @@ func TestServersThatCannotKeepThePromisesAreRefused(t *testing.T) {
 		"YugabyteDB":  {version: "PostgreSQL 15.2-YB-2.25.1.0-b0 on x86_64-pc-linux-gnu", number: 150002},
 		"too old":     {version: "PostgreSQL 12.22", number: 120022},
 	} {
-		require.ErrorIs(t, s.check(), outbox.ErrIncompatible)
-		require.ErrorContains(t, s.check(), cause)
+		if err := s.check(); !errors.Is(err, outbox.ErrIncompatible) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v", cause, err)
+		}
 	}
-	require.NoError(t, server{version: "PostgreSQL 13.0", number: 130000}.check())
+	oldest := server{version: "PostgreSQL 13.0", number: 130000}
+	if err := oldest.check(); err != nil {
+		t.Error(err)
+	}
 }

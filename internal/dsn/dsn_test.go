@@ -1,9 +1,8 @@
 package dsn
 
 import (
+	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 func TestParse(t *testing.T) {
@@ -26,8 +25,9 @@ func TestParse(t *testing.T) {
 		"file:app?_pragma=busy_timeout(5)": {SQLite, "file:app?_pragma=busy_timeout(5)"},
 	} {
 		got, err := Parse(text)
-		require.NoError(t, err, text)
-		require.Equal(t, want, got)
+		if err != nil || got != want {
+			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
+		}
 	}
 }
 
@@ -37,7 +37,8 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 		"host=h password=hunter2 port=x", "host=h password='hunter2", "u:hunter2@tcp(h)/db?timeout=x", "oracle://u:hunter2@/db", "hunter2", "sqlite:",
 	} {
 		_, err := Parse(text)
-		require.Error(t, err, text)
-		require.NotContains(t, err.Error(), "hunter2")
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v; want an error without the password", text, err)
+		}
 	}
 }

@@ -2,40 +2,27 @@ package inbox_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log"
 
-	"github.com/libtnb/sqlite"
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
 )
 
+// db is the application's database, with the plugin registered and its store migrated.
+var db *gorm.DB
+
 func ExampleInbox_Process() {
-	ctx := context.Background()
-	db, err := gorm.Open(sqlite.Open("file:example?mode=memory&cache=shared"))
+	in, err := inbox.New(db, inbox.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	registered := db.Use(gormplugin.New(gormplugin.Config{}))
-	store, err := gormplugin.Store(db)
-	if err := errors.Join(registered, err); err != nil {
-		log.Fatal(err)
+	for range 3 { // Three deliveries of one message make one booking.
+		err := in.Process(context.Background(), "books", "message-1", func(tx *gorm.DB) error {
+			return tx.Exec("INSERT INTO bookings (cents) VALUES (4200)").Error
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
 	}
-	in, err := inbox.New(db, inbox.Config{})
-	if err := errors.Join(err, store.Migrate(ctx)); err != nil {
-		log.Fatal(err)
-	}
-	for range 3 {
-		err = errors.Join(err, in.Process(ctx, "books", "message-1", func(*gorm.DB) error {
-			fmt.Println("booked")
-			return nil
-		}))
-	}
-	fmt.Println(err)
-	// Output:
-	// booked
-	// <nil>
 }

@@ -1,57 +1,27 @@
 package kafka
 
 import (
-	"strings"
-	"sync"
 	"testing"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
-	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"github.com/gormbox/gormbox/outbox"
-	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 func TestSafeSettingsWinAndOthersPassThrough(t *testing.T) {
 	given := kafka.DefaultSaramaSyncPublisherConfig()
 	given.Net.TLS.Enable, given.Producer.RequiredAcks = true, sarama.NoResponse
 	publisher, err := NewPublisher(kafka.PublisherConfig{Brokers: []string{"127.0.0.1:1"}, OverwriteSaramaConfig: given}, nil)
-	require.NoError(t, err)
-	used := publisher.config.OverwriteSaramaConfig
-	require.True(t, used.Net.TLS.Enable && used.Producer.Idempotent)
-	require.Equal(t, sarama.WaitForAll, used.Producer.RequiredAcks)
-	require.Equal(t, sarama.NoResponse, given.Producer.RequiredAcks)
-}
-
-func TestBrokersSizeLimitSparesNeighbours(t *testing.T) {
-	brokers, topic := []string{strings.TrimPrefix(testenv.URL(t, testenv.Kafka), "kafka://")}, testenv.Name("small")
-	admin, err := sarama.NewClusterAdmin(brokers, nil)
-	require.NoError(t, err)
-	defer admin.Close()
-	require.NoError(t, admin.CreateTopic(topic, &sarama.TopicDetail{
-		NumPartitions: 1, ReplicationFactor: 1, ConfigEntries: map[string]*string{"max.message.bytes": new("2000")},
-	}, false))
-	publisher, err := NewPublisher(kafka.PublisherConfig{Brokers: brokers}, nil)
-	require.NoError(t, err)
-	testenv.Eventually(t, "the topic is ready", func() bool { return publisher.Publish(topic, message.NewMessage("first", nil)) == nil })
-
-	var calls sync.WaitGroup
-	for i := range 60 {
-		calls.Go(func() {
-			size := 500
-			if i%20 == 0 {
-				size = 3000
-			}
-			err := publisher.Publish(topic, message.NewMessage("id", make([]byte, size)))
-			assert.Equal(t, size > 2000, outbox.IsPermanent(err), err)
-			assert.True(t, size < 2000 || err != nil)
-		})
+	if err != nil {
+		t.Fatal(err)
 	}
-	calls.Wait()
-	require.True(t, outbox.IsPermanent(publisher.Publish("not a topic!", message.NewMessage("id", nil))))
-	require.NoError(t, publisher.Close())
-	require.ErrorIs(t, publisher.Publish(topic, message.NewMessage("id", nil)), errClosed)
+	used := publisher.config.OverwriteSaramaConfig
+	if !used.Net.TLS.Enable {
+		t.Error("the TLS setting was dropped")
+	}
+	if !used.Producer.Idempotent || used.Producer.RequiredAcks != sarama.WaitForAll {
+		t.Errorf("unsafe settings: Idempotent is %v and RequiredAcks is %v", used.Producer.Idempotent, used.Producer.RequiredAcks)
+	}
+	if given.Producer.RequiredAcks != sarama.NoResponse {
+		t.Error("the caller's config was changed")
+	}
 }

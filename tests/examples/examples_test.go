@@ -1,3 +1,4 @@
+// Package examples runs the programs in the examples folder, and complete forms of the godoc examples that need a database.
 package examples
 
 import (
@@ -14,7 +15,7 @@ import (
 
 func TestExamples(t *testing.T) {
 	bin := t.TempDir()
-	output, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput()
+	output, err := exec.Command("go", "build", "-o", bin, testenv.Module+"/examples/...").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	prints := func(t *testing.T, want, name string, args ...string) {
 		process := testenv.Spawn(t, exec.Command(filepath.Join(bin, name), args...))

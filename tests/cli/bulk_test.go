@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/cli"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -68,7 +69,7 @@ func TestConfirmationTakesOnlyWhatItCounted(t *testing.T) {
 		}
 		confirm := func(meanwhile string, args ...string) string {
 			var output bytes.Buffer
-			code := run(t.Context(), append(args, "--all", "--database", d.URL), slowYes(func() error { return exec(meanwhile) }), &output, &output)
+			code := cli.Run(t.Context(), append(args, "--all", "--database", d.URL), slowYes(func() error { return exec(meanwhile) }), &output, &output)
 			require.Zero(t, code, &output)
 			return output.String()
 		}

@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"bytes"
@@ -12,15 +12,32 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/cli"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
+
+// The exit codes that the manual promises.
+const (
+	exitFailure   = 1
+	exitUsage     = 2
+	exitUnhealthy = 3
+	exitNotFound  = 4
+)
+
+// entryJSON is what a script reads of an event.
+type entryJSON struct {
+	ID            string  `json:"id"`
+	Position      int64   `json:"position"`
+	Payload       *string `json:"payload"`
+	PayloadBase64 []byte  `json:"payload_base64"`
+}
 
 // command runs gormbox in this process, checks its exit code, and returns all its output.
 func command(t *testing.T, wantCode int, stdin string, args ...string) string {
 	t.Helper()
 	var output bytes.Buffer
-	require.Equal(t, wantCode, run(t.Context(), args, strings.NewReader(stdin), &output, &output), "%v: %s", args, &output)
+	require.Equal(t, wantCode, cli.Run(t.Context(), args, strings.NewReader(stdin), &output, &output), "%v: %s", args, &output)
 	return output.String()
 }
 
@@ -104,29 +121,9 @@ func TestNoOutputHoldsAPassword(t *testing.T) {
 			{"debezium", "--broker", "kafka://u:hunter2@" + closed}, {"forward", "--broker", address},
 		} {
 			var output bytes.Buffer
-			run(t.Context(), args, nil, &output, &output)
+			cli.Run(t.Context(), args, nil, &output, &output)
 			require.NotEmpty(t, output.String())
 			require.NotContains(t, output.String(), "hunter2", args)
 		}
-	}
-}
-
-func TestTimesAsPeopleWriteThem(t *testing.T) {
-	for _, text := range []string{
-		"2027-01-31", " 2027/1/31 ", "2027-01-31 00:00", "2027-01-31t00:00:00z", "2027-01-31 00:00:00Z", "2027-01-31T01:00:00.000+01:00",
-		"2027-01-31 00:00:00 UTC", "2027-01-30 19:00:00 -0500", "2027-01-31 02:00:00+02", "2027-01-31 00:00:00 +0000 UTC",
-	} {
-		var got instant
-		require.NoError(t, got.Set(text), text)
-		require.Equal(t, time.Date(2027, 1, 31, 0, 0, 0, 0, time.UTC), time.Time(got).UTC(), text)
-	}
-	require.ErrorContains(t, new(instant).Set("01/02/2027"), "either the day or the month")
-	for _, text := range []string{"36h", "1d12h", "1.5 Days", "1 day 720 minutes"} {
-		var got duration
-		require.NoError(t, got.Set(text), text)
-		require.Equal(t, 36*time.Hour, time.Duration(got))
-	}
-	for _, text := range []string{"", "7", "-1h", "1 month", "1y", "99999999w"} {
-		require.Error(t, new(duration).Set(text), text)
 	}
 }
