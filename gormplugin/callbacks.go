@@ -6,15 +6,6 @@ import (
 	"gorm.io/gorm"
 )
 
-// operation is the kind of a write, named as in GORM's callbacks.
-type operation string
-
-const (
-	creating operation = "create"
-	updating operation = "update"
-	deleting operation = "delete"
-)
-
 // registrar is the part of GORM's unexported callback type that the plugin needs.
 type registrar interface {
 	Register(name string, fn func(*gorm.DB)) error
@@ -36,11 +27,7 @@ func registerCallbacks(db *gorm.DB, stores storeFinder) error {
 		registerWrite(callbacks.Delete(), writer{stores, deleting}, "gorm:after_delete"),
 		callbacks.Query().Before("gorm:query").Register("gormbox:before_query", beforeQuery),
 		callbacks.Query().Before("gorm:preload").Register("gormbox:after_query", func(db *gorm.DB) { afterQuery(db, stores) }),
-		callbacks.Raw().After("gorm:raw").Register("gormbox:savepoints", func(db *gorm.DB) {
-			if t, ok := transactionOf(db.Statement.ConnPool, stores); ok && db.Error == nil && !db.DryRun {
-				t.observe(db.Statement.SQL.String())
-			}
-		}),
+		callbacks.Raw().After("gorm:raw").Register("gormbox:savepoints", func(db *gorm.DB) { afterRaw(db, stores) }),
 	)
 	// An earlier dbresolver has pools of its own, and db.Clauses(dbresolver.Write).Begin() picks one through this callback.
 	if resolve := callbacks.Query().Get(resolverName); resolve != nil {
@@ -50,6 +37,14 @@ func registerCallbacks(db *gorm.DB, stores storeFinder) error {
 		}))
 	}
 	return err
+}
+
+// afterRaw shows raw statements to the ledger, as GORM sends its savepoints that way.
+func afterRaw(db *gorm.DB, stores storeFinder) {
+	tx, inTransaction := transactionOf(db.Statement.ConnPool, stores)
+	if inTransaction && db.Error == nil && !db.DryRun {
+		tx.executed(db.Statement.SQL.String())
+	}
 }
 
 // registerWrite anchors every callback with Before, as After would sort it behind the commit.
@@ -79,16 +74,21 @@ type writer struct {
 // callKey finds a call among a statement's settings, which nested statements inherit.
 type callKey struct{}
 
+// callOf returns the call of this very statement, or nil.
 func callOf(db *gorm.DB) *call {
-	if c, ok := db.Statement.Settings.Load(callKey{}); ok && c.(*call).db.Statement == db.Statement {
-		return c.(*call)
+	setting, _ := db.Statement.Settings.Load(callKey{})
+	c, ok := setting.(*call)
+	if !ok || c.db.Statement != db.Statement {
+		return nil
 	}
-	return nil
+	return c
 }
 
+// withCall makes a callback of one of a call's steps.
 func withCall(step func(*call) error) func(*gorm.DB) {
 	return func(db *gorm.DB) {
-		if c := callOf(db); c != nil && db.Error == nil && !db.DryRun {
+		c := callOf(db)
+		if c != nil && c.proceeds() {
 			_ = db.AddError(step(c))
 		}
 	}
@@ -99,23 +99,30 @@ func startedByGorm(db *gorm.DB) bool {
 	return started && !db.SkipDefaultTransaction
 }
 
-func (w writer) start(db *gorm.DB) {
+// watchDefaultTransaction wraps a transaction that GORM began on a pool that is not wrapped, such as one connection.
+func (w writer) watchDefaultTransaction(db *gorm.DB) {
 	stmt := db.Statement
-	// GORM may have begun on a pool that is not wrapped, such as one connection.
-	if _, watched := unprepared(stmt.ConnPool).(*watchedTx); !watched && db.Error == nil && startedByGorm(db) {
-		if prepared, ok := stmt.ConnPool.(*gorm.PreparedStmtTX); ok {
-			prepared.Tx = watchTx(stmt.Context, prepared.Tx, w.stores(prepared.Tx))
-		} else {
-			stmt.ConnPool = watchTx(stmt.Context, stmt.ConnPool, w.stores(stmt.ConnPool))
-		}
+	_, watched := unprepared(stmt.ConnPool).(*watchedTx)
+	if watched || db.Error != nil || !startedByGorm(db) {
+		return
 	}
-	t, inTransaction := transactionOf(stmt.ConnPool, w.stores)
-	c := newCall(db, w)
-	if c != nil {
-		stmt.Settings.Store(callKey{}, c)
-		_ = db.AddError(c.start(t))
+	if prepared, ok := stmt.ConnPool.(*gorm.PreparedStmtTX); ok {
+		prepared.Tx = watchTx(stmt.Context, prepared.Tx, w.stores(prepared.Tx))
+	} else {
+		stmt.ConnPool = watchTx(stmt.Context, stmt.ConnPool, w.stores(stmt.ConnPool))
+	}
+}
+
+func (w writer) start(db *gorm.DB) {
+	w.watchDefaultTransaction(db)
+	tx, inTransaction := transactionOf(db.Statement.ConnPool, w.stores)
+	s := statement{db, w.op}
+	if db.Error == nil && s.mayHaveEvents() {
+		c := newCall(s, w.stores)
+		db.Statement.Settings.Store(callKey{}, c)
+		_ = db.AddError(c.start(tx))
 	} else if inTransaction {
-		t.enter(nil)
+		tx.calls.enter(nil) // Its hooks and associations may still have events.
 	}
 }
 
@@ -130,6 +137,7 @@ func (w writer) finish(db *gorm.DB) {
 
 var errPanicked = errors.New("gormbox: a hook panicked")
 
+// guard finishes the call if callback panics.
 func (w writer) guard(callback func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		returned := false

@@ -27,8 +27,8 @@ func Emit(tx *gorm.DB, event outbox.Event, options ...outbox.Option) error {
 		t.doom(err)
 		return err
 	}
-	t.enter(nil)
-	t.stage(&entry{Order: journal.Next()}, message, attempt{})
+	t.calls.enter(nil)
+	t.stage(&entry{Order: journal.Next()}, message, journal.Attempt{})
 	return t.leave(tx.Statement.Context, nil, nil)
 }
 
@@ -57,6 +57,7 @@ func For(entity any) clause.Expression { return handedOver{entity} }
 
 const handedOverClause = "gormbox:for"
 
+// handedOver is the clause that [For] returns. It adds no SQL of its own.
 type handedOver struct{ entity any }
 
 func (handedOver) Build(clause.Builder) {}

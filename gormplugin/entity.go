@@ -21,8 +21,7 @@ type entity struct {
 	outcome outcome
 	// inCascade marks a child that its parent's delete may take along.
 	inCascade bool
-	existed   bool // before the statement, where a probe has asked
-	// revisited marks an entity that a cycle of associations has led back to.
+	// revisited marks an entity that a cycle of associations has led back to. The enclosing call stores its events.
 	revisited bool
 }
 
@@ -42,6 +41,7 @@ var (
 	recorderPaths sync.Map // from a struct type to the index of its recorder, or nil
 )
 
+// recorderPath returns the index of a struct type's recorder, or nil.
 func recorderPath(t reflect.Type) []int {
 	if path, ok := recorderPaths.Load(t); ok {
 		return path.([]int)
@@ -81,7 +81,8 @@ func indirect(value reflect.Value) reflect.Value {
 
 // entitiesOf returns the struct in value, or the structs of a slice.
 func entitiesOf(value reflect.Value, of *schema.Schema) (entities []*entity) {
-	switch value = indirect(value); value.Kind() {
+	value = indirect(value)
+	switch value.Kind() {
 	case reflect.Struct:
 		if !value.CanAddr() {
 			value = copyOf(value)
@@ -95,6 +96,7 @@ func entitiesOf(value reflect.Value, of *schema.Schema) (entities []*entity) {
 	return entities
 }
 
+// copyOf returns an addressable copy.
 func copyOf(value reflect.Value) reflect.Value {
 	duplicate := reflect.New(value.Type()).Elem()
 	duplicate.Set(value)
@@ -108,7 +110,7 @@ func (e *entity) message(ctx context.Context, recorded *entry, table string) (m 
 	if own, ok := e.value.Addr().Interface().(outbox.Aggregated); ok && m.Key == (outbox.Key{}) {
 		m.Key = own.OutboxAggregate()
 	}
-	if id == "" && (m.Key == outbox.Key{} || recorded.WithID != nil) {
+	if id == noID && (m.Key == outbox.Key{} || recorded.WithID != nil) {
 		return m, fmt.Errorf("%w %q: the %s has no primary key; set it, or record the event with outbox.Aggregate",
 			outbox.ErrInvalidEvent, m.EventType, e.schema.Name)
 	}

@@ -34,9 +34,26 @@ func (e *entity) primaryKey(ctx context.Context) []any {
 
 var keyEscaper = strings.NewReplacer(`\`, `\\`, `,`, `\,`)
 
-// id returns the primary key as text, or "". The parts of a composite key are joined by commas.
-func (e *entity) id(ctx context.Context) string {
-	values := e.primaryKey(ctx)
+// noID is the id of an entity whose primary key is not set.
+const noID = ""
+
+// id returns the primary key as text, or noID.
+func (e *entity) id(ctx context.Context) string { return joinKey(e.primaryKey(ctx)) }
+
+// idSet is a set of primary keys, as text.
+type idSet map[string]bool
+
+// idsOf returns the ids of the entities, which may include noID.
+func idsOf(ctx context.Context, entities []*entity) idSet {
+	ids := make(idSet, len(entities))
+	for _, e := range entities {
+		ids[e.id(ctx)] = true
+	}
+	return ids
+}
+
+// joinKey returns the values of a key as one text. The parts of a composite key are escaped, and joined by commas.
+func joinKey(values []any) string {
 	if len(values) == 1 {
 		return keyText(values[0])
 	}
@@ -47,9 +64,10 @@ func (e *entity) id(ctx context.Context) string {
 	return strings.Join(parts, ",")
 }
 
-// keyText never uses a String method, which need not tell two keys apart.
+// keyText returns one value of a key as text. It never uses a String method, which need not tell two keys apart.
 func keyText(key any) string {
-	switch value := indirect(reflect.ValueOf(key)); {
+	value := indirect(reflect.ValueOf(key))
+	switch {
 	case !value.IsValid():
 		return ""
 	case value.CanInt():
@@ -58,9 +76,9 @@ func keyText(key any) string {
 		return strconv.FormatUint(value.Uint(), 10)
 	case value.Kind() == reflect.String:
 		return value.String()
-	default:
-		key = copyOf(value).Addr().Interface()
 	}
+	value = copyOf(value)
+	key = value.Addr().Interface() // A pointer has the methods of both kinds of receiver.
 	if instant, ok := key.(*time.Time); ok {
 		return instant.UTC().Format(time.RFC3339Nano)
 	}
@@ -74,8 +92,8 @@ func keyText(key any) string {
 			return keyText(stored)
 		}
 	}
-	value := reflect.ValueOf(key).Elem()
-	if kind := value.Kind(); (kind == reflect.Slice || kind == reflect.Array) && value.Type().Elem().Kind() == reflect.Uint8 {
+	isList := value.Kind() == reflect.Slice || value.Kind() == reflect.Array
+	if isList && value.Type().Elem().Kind() == reflect.Uint8 {
 		return hex.EncodeToString(value.Bytes())
 	}
 	return fmt.Sprintf("%#v", value.Interface())

@@ -6,143 +6,131 @@ import (
 	"slices"
 	"sync"
 
-	"gorm.io/gorm"
-
-	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
 )
 
+// entry is an event in an entity's journal.
 type entry = journal.Entry[outbox.Message]
 
-// ledger follows the events of one transaction.
+// ledger follows the events of one transaction, from their staging to the commit or a rollback.
+// It runs no SQL. It is the [journal.Transaction] of the entries that it stages.
 type ledger struct {
-	store   *dialects.Store
-	ctx     context.Context // nil if foreign
-	foreign bool            // the caller made the transaction, so its end cannot be seen
+	// watched says that the plugin sees the transaction's end, and ctx is then the context that it began with.
+	watched bool
+	ctx     context.Context
 
-	mu sync.Mutex
-	progress
+	mu         sync.Mutex
 	staged     []stagedEvent
-	savepoints []savepoint
-	depth      int     // of nested GORM calls
-	calls      []*call // those among them that may have events
-	mark       uint64  // the journal's clock when the outermost one began
+	inserted   int   // how many of the staged events have been handed out for an INSERT
+	doomed     error // why the transaction must not commit
+	savepoints savepoints
 }
 
-// progress is what a rollback to a savepoint restores.
-type progress struct {
-	inserted int   // how many of the staged events are in the table
-	doomed   error // why the transaction must not commit
-}
-
+// stagedEvent has its message beside the entry, as the key and the payload's ID hold for this write only.
 type stagedEvent struct {
 	entry   *entry
 	message outbox.Message
 }
 
-// transaction is a ledger and the connection that it writes to.
-type transaction struct {
-	*ledger
-	conn gorm.ConnPool
-}
+// CallerOwned implements [journal.Transaction].
+func (l *ledger) CallerOwned() bool { return !l.watched }
 
-// enter begins a GORM call, and returns the journal's clock at the start of the outermost one.
-func (l *ledger) enter(c *call) uint64 {
+// Abandoned implements [journal.Transaction].
+func (l *ledger) Abandoned() bool { return l.ctx != nil && l.ctx.Err() != nil }
+
+func (l *ledger) stage(event *entry, message outbox.Message, attempt journal.Attempt) {
+	event.Stage(l, attempt)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.depth++; l.depth == 1 {
-		l.mark = journal.Now()
-	}
-	if c != nil {
-		l.calls = append(l.calls, c)
-	}
-	return l.mark
+	l.staged = append(l.staged, stagedEvent{event, message})
 }
 
-// leave ends a GORM call. The outermost one inserts the events of all, as its rows are locked by then.
-func (t transaction) leave(ctx context.Context, c *call, failure error) error {
-	t.mu.Lock()
-	t.depth--
-	t.calls = slices.DeleteFunc(t.calls, func(open *call) bool { return open == c })
-	due := t.depth == 0 && t.inserted < len(t.staged)
-	t.mu.Unlock()
-	switch {
-	case !due:
-		return nil
-	case failure != nil:
-		// An INSERT now could commit by itself: MySQL ends a transaction on a deadlock.
-		t.doom(failure)
-		return nil
-	}
-	return t.flush(ctx)
-}
-
-// enclosing returns the open calls around c, or all of them for nil.
-func (l *ledger) enclosing(c *call) []*call {
+func (l *ledger) hasUninserted() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(l.calls), func(open *call) bool { return open == c })
+	return l.inserted < len(l.staged)
 }
 
-func (l *ledger) stage(e *entry, message outbox.Message, a attempt) {
-	a.ledger = l
-	e.State, e.Attempt = journal.Staged, a
+// takeUninserted returns the messages to insert now, in the order recorded, or why the transaction must not commit.
+func (l *ledger) takeUninserted() ([]outbox.Message, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.staged = append(l.staged, stagedEvent{e, message})
-}
-
-// flush inserts the events that are not in the table yet, in the order recorded.
-func (t transaction) flush(ctx context.Context) error {
-	t.mu.Lock()
-	fresh := slices.Clone(t.staged[t.inserted:])
-	t.inserted = len(t.staged)
-	err := t.doomed
-	for i := len(t.staged) - len(fresh); i < len(t.staged); i++ {
-		if i >= t.lastSavepoint().staged { // No rollback can make it due again.
-			t.staged[i].message = outbox.Message{}
-		}
+	due := slices.Clone(l.staged[l.inserted:])
+	// Free the messages, except those staged before a savepoint: a rollback to it makes them due again.
+	for i := max(l.inserted, l.savepoints.latest().staged); i < len(l.staged); i++ {
+		l.staged[i].message = outbox.Message{}
 	}
-	t.mu.Unlock()
-	if err != nil || len(fresh) == 0 {
-		return err
+	l.inserted = len(l.staged)
+	if l.doomed != nil || len(due) == 0 {
+		return nil, l.doomed
 	}
-	slices.SortFunc(fresh, func(a, b stagedEvent) int { return cmp.Compare(a.entry.Order, b.entry.Order) })
-	messages := make([]outbox.Message, len(fresh))
-	for i, event := range fresh {
+	slices.SortFunc(due, func(a, b stagedEvent) int { return cmp.Compare(a.entry.Order, b.entry.Order) })
+	messages := make([]outbox.Message, len(due))
+	for i, event := range due {
 		messages[i] = event.message
 	}
-	if err = t.store.Insert(ctx, t.conn, messages...); err != nil {
-		t.doom(err)
-	}
-	return err
+	return messages, nil
 }
 
-// doom keeps the transaction from committing, unless it first rolls back to an earlier savepoint.
-func (t transaction) doom(cause error) {
-	t.mu.Lock()
-	t.doomed = cmp.Or(t.doomed, cause)
-	t.mu.Unlock()
-	if t.foreign { // Its commit cannot be refused, only forestalled.
-		_ = t.conn.(gorm.TxCommitter).Rollback()
-		t.end(false)
-	}
-}
-
-func (l *ledger) end(committed bool) {
+// markDoomed notes why the transaction must not commit. The first cause stands.
+func (l *ledger) markDoomed(cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if committed && len(l.staged) > 0 {
-		for _, event := range l.staged {
-			event.entry.Finish(journal.Stored)
-		}
-		l.staged = nil
-		l.store.Wake()
+	l.doomed = cmp.Or(l.doomed, cause)
+}
+
+// committed follows a commit, and reports whether that stored any event.
+func (l *ledger) committed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, event := range l.staged {
+		event.entry.Commit()
 	}
-	l.rollBackTo(savepoint{progress: progress{doomed: l.doomed}})
+	hadEvents := len(l.staged) > 0
+	l.staged, l.inserted, l.savepoints = nil, 0, nil
+	return hadEvents
+}
+
+// rolledBack follows a rollback of the whole transaction, or a failed commit.
+func (l *ledger) rolledBack() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.undoAllLocked()
+}
+
+// executed follows a raw statement that succeeded, in case it is about a savepoint.
+func (l *ledger) executed(sql string) {
+	verb, name, ok := parseSavepoint(sql)
+	if !ok {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch verb {
+	case setSavepoint:
+		l.savepoints.set(savepoint{name: name, staged: len(l.staged), inserted: l.inserted, doomed: l.doomed})
+	case releaseSavepoint:
+		l.savepoints.release(name)
+	case rollBackToSavepoint:
+		point, known := l.savepoints.rollBackTo(name)
+		if known {
+			l.undoSinceLocked(point)
+		} else {
+			// The savepoint was set without GORM. If some events stand after all, the worst is a duplicate.
+			l.undoAllLocked()
+		}
+	}
+}
+
+func (l *ledger) undoAllLocked() {
+	l.undoSinceLocked(savepoint{doomed: l.doomed})
 	l.savepoints = nil
 }
 
-// abandoned reports that database/sql has rolled the transaction back because its context ended.
-func (l *ledger) abandoned() bool { return l.ctx != nil && l.ctx.Err() != nil }
+func (l *ledger) undoSinceLocked(point savepoint) {
+	for _, event := range l.staged[point.staged:] {
+		event.entry.RollBack(l)
+	}
+	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
+}

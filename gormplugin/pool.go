@@ -4,9 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"runtime"
-	"sync"
-	"weak"
 
 	"gorm.io/gorm"
 
@@ -27,6 +24,7 @@ type watchedPool struct {
 	store *dialects.Store
 }
 
+// watchPool wraps a pool, unless it is wrapped already or is a transaction.
 func watchPool(pool gorm.ConnPool, stores storeFinder) gorm.ConnPool {
 	switch pool := pool.(type) {
 	case watchedDB, *watchedPool, gorm.TxCommitter:
@@ -76,11 +74,11 @@ func begin(ctx context.Context, pool gorm.ConnPool, options *sql.TxOptions, stor
 // watchedTx is a transaction whose end the plugin sees. It is a [gorm.Tx].
 type watchedTx struct {
 	gorm.ConnPool
-	ledger ledger
+	state txState
 }
 
 func watchTx(ctx context.Context, tx gorm.ConnPool, store *dialects.Store) *watchedTx {
-	return &watchedTx{ConnPool: tx, ledger: ledger{store: store, ctx: ctx}}
+	return &watchedTx{ConnPool: tx, state: txState{store: store, ledger: ledger{watched: true, ctx: ctx}}}
 }
 
 func (t *watchedTx) GetDBConn() (*sql.DB, error) {
@@ -94,21 +92,30 @@ func (t *watchedTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {
 	return t.ConnPool.(gorm.Tx).StmtContext(ctx, stmt)
 }
 
+// Commit rolls back instead if the transaction holds a write without its events.
 func (t *watchedTx) Commit() error {
-	if err := (transaction{&t.ledger, t.ConnPool}).flush(t.ledger.ctx); err != nil {
+	tx := t.state.on(t.ConnPool)
+	if err := tx.flush(tx.ctx); err != nil {
 		_ = t.Rollback() // The cause matters more.
 		return fmt.Errorf("%w: %w", ErrCommitRefused, err)
 	}
-	err := t.ConnPool.(gorm.TxCommitter).Commit()
-	t.ledger.end(err == nil)
-	return err
+	if err := t.ConnPool.(gorm.TxCommitter).Commit(); err != nil {
+		tx.rolledBack()
+		return err
+	}
+	storedEvents := tx.committed()
+	if storedEvents {
+		tx.store.Wake()
+	}
+	return nil
 }
 
 func (t *watchedTx) Rollback() error {
-	t.ledger.end(false)
+	t.state.ledger.rolledBack()
 	return t.ConnPool.(gorm.TxCommitter).Rollback()
 }
 
+// unprepared returns the transaction inside GORM's wrappers for PrepareStmt.
 func unprepared(pool gorm.ConnPool) gorm.ConnPool {
 	for {
 		prepared, ok := pool.(*gorm.PreparedStmtTX)
@@ -117,33 +124,4 @@ func unprepared(pool gorm.ConnPool) gorm.ConnPool {
 		}
 		pool = prepared.Tx
 	}
-}
-
-// transactionOf returns the transaction that a statement runs in, if any.
-func transactionOf(pool gorm.ConnPool, stores storeFinder) (transaction, bool) {
-	switch tx := unprepared(pool).(type) {
-	case *watchedTx:
-		if tx != nil {
-			return transaction{&tx.ledger, unprepared(tx.ConnPool)}, true
-		}
-	case *sql.Tx:
-		if tx != nil {
-			return transaction{foreignLedger(tx, stores(tx)), tx}, true
-		}
-	case gorm.TxCommitter:
-		return transaction{&ledger{store: stores(pool), foreign: true}, pool}, true
-	}
-	return transaction{}, false
-}
-
-// foreignLedgers has a ledger for each of the callers' own transactions, for as long as that is in use.
-var foreignLedgers sync.Map
-
-func foreignLedger(tx *sql.Tx, store *dialects.Store) *ledger {
-	key := weak.Make(tx)
-	l, found := foreignLedgers.LoadOrStore(key, &ledger{store: store, foreign: true})
-	if !found {
-		runtime.AddCleanup(tx, func(key weak.Pointer[sql.Tx]) { foreignLedgers.Delete(key) }, key)
-	}
-	return l.(*ledger)
 }

@@ -2,6 +2,7 @@ package gormplugin
 
 import (
 	"reflect"
+	"slices"
 
 	"gorm.io/gorm"
 
@@ -11,11 +12,13 @@ import (
 
 // A full reload overwrites an entity's unsaved changes, so it drops the events that describe them.
 
+// reloadKey finds a reload among a statement's settings.
 type reloadKey struct{}
 
+// reload is a query that reads all columns into an entity that may have events.
 type reload struct {
 	recorder *outbox.Recorder
-	raw      bool // the columns are unknown
+	raw      bool // The SQL is the application's own, so it may have read only some columns.
 }
 
 func beforeQuery(db *gorm.DB) {
@@ -53,29 +56,36 @@ func afterQuery(db *gorm.DB, stores storeFinder) {
 		return
 	}
 	r := found.(reload)
-	t, inTransaction := transactionOf(db.Statement.ConnPool, stores)
-	if inTransaction {
-		for _, c := range t.enclosing(nil) {
-			if c.executed && c.holds(&entity{recorder: r.recorder}) {
-				return // A hook reloads the entity after its write.
-			}
-		}
+	tx, inTransaction := transactionOf(db.Statement.ConnPool, stores)
+	if inTransaction && r.followsOwnWrite(tx.calls) {
+		return
 	}
-	var dropped []string
-	for _, recorded := range journal.Unstored(r.recorder, func(e *entry) bool { return inTransaction && attemptOf(e).ledger == t.ledger }) {
-		switch a := attemptOf(recorded); {
-		case a.active, a.ledger != nil && !a.inDoubt() && !a.ledger.abandoned():
-		case a.inDoubt():
-			recorded.Finish(journal.Dropped)
-		case r.raw:
-			recorded.State, recorded.Attempt = journal.Pending, attempt{write: reloaded}
-		default:
-			dropped = append(dropped, recorded.Message.EventType)
-			recorded.Finish(journal.Dropped)
-		}
-	}
+	dropped := r.dropEvents(tx.ledger)
 	if len(dropped) > 0 {
 		db.Logger.Warn(db.Statement.Context, "gormbox: reloading a %s dropped %d unsaved events, the first of them %q",
 			db.Statement.ReflectValue.Type(), len(dropped), dropped[0])
 	}
+}
+
+// followsOwnWrite reports that a hook reloads the entity after its write, so that no unsaved change is lost.
+func (r reload) followsOwnWrite(calls *callStack) bool {
+	return slices.ContainsFunc(calls.around(nil), func(write *entitySet) bool { return write.executed && write.holds(r.recorder) })
+}
+
+// dropEvents settles the events that are not staged in current, which may be nil. It returns the names of those that are lost.
+func (r reload) dropEvents(current *ledger) (lost []string) {
+	for _, event := range journal.Unstored(r.recorder, current) {
+		switch {
+		case event.Pinned(), event.InOpenTransaction():
+			// Its write decides what becomes of it.
+		case event.InDoubt():
+			event.Drop() // Whether or not it was committed, the entity now agrees with the database.
+		case r.raw:
+			event.Overwrite()
+		default:
+			lost = append(lost, event.Message.EventType)
+			event.Drop()
+		}
+	}
+	return lost
 }

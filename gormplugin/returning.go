@@ -2,33 +2,47 @@ package gormplugin
 
 import "reflect"
 
-// guardAgainstReturning returns a function that puts the recorders back into a slice
-// whose elements GORM has replaced with the rows of a RETURNING clause.
-func (c *call) guardAgainstReturning() (restore func()) {
-	stmt := c.db.Statement
-	if _, returning := stmt.Clauses["RETURNING"]; !returning || stmt.ReflectValue.Kind() == reflect.Struct {
-		return func() {}
+// returningGuard keeps the recorders of a slice whose elements GORM replaces with the rows of a RETURNING clause.
+// The zero value does nothing.
+type returningGuard struct {
+	statement
+	entities *entitySet
+}
+
+// guardAgainstReturning moves the entities to copies, which GORM cannot overwrite.
+func guardAgainstReturning(s statement, entities *entitySet) returningGuard {
+	stmt := s.db.Statement
+	_, returning := stmt.Clauses["RETURNING"]
+	if !returning || stmt.ReflectValue.Kind() == reflect.Struct {
+		return returningGuard{}
 	}
-	for _, e := range c.rows {
+	for _, e := range entities.rows {
 		e.value = copyOf(e.value)
 		e.recorder = recorderOf(e.value)
 	}
-	return func() {
-		returned := entitiesOf(stmt.ReflectValue, stmt.Schema)
-		byID := make(map[string]*entity, len(returned))
-		for _, row := range returned {
-			byID[row.id(c.ctx())] = row
-		}
-		for i, e := range c.rows {
-			row := byID[e.id(c.ctx())]
-			if c.op == creating && len(returned) == len(c.rows) {
-				row = returned[i]
-			}
-			if row != nil && row.recorder != nil && e.recorder != nil {
-				*row.recorder = *e.recorder
-				e.value, e.recorder = row.value, row.recorder
-			}
-		}
-		c.recorders = nil
+	return returningGuard{s, entities}
+}
+
+// restore puts the recorders into the slice's new elements, and moves the entities there.
+func (g returningGuard) restore() {
+	if g.entities == nil {
+		return
 	}
+	stmt := g.db.Statement
+	returned := entitiesOf(stmt.ReflectValue, stmt.Schema)
+	byID := make(map[string]*entity, len(returned))
+	for _, row := range returned {
+		byID[row.id(g.ctx())] = row
+	}
+	for i, e := range g.entities.rows {
+		row := byID[e.id(g.ctx())]
+		if g.op == creating && len(returned) == len(g.entities.rows) {
+			row = returned[i] // The copy lacks a generated key, so go by position.
+		}
+		if row != nil && row.recorder != nil && e.recorder != nil {
+			*row.recorder = *e.recorder
+			e.value, e.recorder = row.value, row.recorder
+		}
+	}
+	g.entities.recordersMoved()
 }

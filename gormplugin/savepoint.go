@@ -3,62 +3,72 @@ package gormplugin
 import (
 	"regexp"
 	"strings"
-
-	"github.com/gormbox/gormbox/internal/journal"
 )
 
-type savepoint struct {
-	progress
-	name   string
-	staged int
-}
+// savepointVerb is the first word of a statement about a savepoint.
+type savepointVerb string
 
-func (l *ledger) lastSavepoint() savepoint {
-	if len(l.savepoints) == 0 {
-		return savepoint{}
-	}
-	return l.savepoints[len(l.savepoints)-1]
-}
-
-func (l *ledger) rollBackTo(point savepoint) {
-	for _, event := range l.staged[point.staged:] {
-		if a := attemptOf(event.entry); a.ledger == l {
-			a.ledger = nil
-			event.entry.State, event.entry.Attempt = journal.Pending, a
-		}
-	}
-	l.staged, l.progress = l.staged[:point.staged], point.progress
-}
+const (
+	setSavepoint        savepointVerb = "SAVEPOINT"
+	releaseSavepoint    savepointVerb = "RELEASE"
+	rollBackToSavepoint savepointVerb = "ROLLBACK"
+)
 
 var savepointStatement = regexp.MustCompile(
 	"(?i)^\\s*(SAVEPOINT|RELEASE|ROLLBACK)\\s+(?:(?:WORK|TRANSACTION)\\s+)?(?:TO\\s+)?(?:SAVEPOINT\\s+)?[\"`']?([^\\s\"`';]+)")
 
-// observe follows the savepoints among the statements that succeeded.
-func (l *ledger) observe(statement string) {
-	match := savepointStatement.FindStringSubmatch(statement)
+// parseSavepoint reports whether sql is about a savepoint, and what it does to which.
+func parseSavepoint(sql string) (verb savepointVerb, name string, ok bool) {
+	match := savepointStatement.FindStringSubmatch(sql)
 	if match == nil {
-		return
+		return "", "", false
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	verb, name := strings.ToUpper(match[1]), match[2]
-	if verb == "SAVEPOINT" {
-		l.savepoints = append(l.savepoints, savepoint{l.progress, name, len(l.staged)})
-		return
+	return savepointVerb(strings.ToUpper(match[1])), match[2], true
+}
+
+// savepoint is the state of a ledger that a rollback to it restores.
+type savepoint struct {
+	name     string
+	staged   int
+	inserted int
+	doomed   error
+}
+
+// savepoints mirrors the database's stack of savepoints, oldest first.
+type savepoints []savepoint
+
+func (s *savepoints) set(point savepoint) { *s = append(*s, point) }
+
+// release forgets a savepoint and all later ones.
+func (s *savepoints) release(name string) {
+	if i := s.index(name); i >= 0 {
+		*s = (*s)[:i]
 	}
-	at := len(l.savepoints) - 1
-	for at >= 0 && !strings.EqualFold(l.savepoints[at].name, name) {
-		at--
+}
+
+// rollBackTo returns a savepoint, which stays set, and forgets all later ones.
+func (s *savepoints) rollBackTo(name string) (point savepoint, known bool) {
+	i := s.index(name)
+	if i < 0 {
+		return savepoint{}, false
 	}
-	switch {
-	case verb == "ROLLBACK" && at >= 0:
-		l.rollBackTo(l.savepoints[at])
-		l.savepoints = l.savepoints[:at+1]
-	case verb == "ROLLBACK":
-		// The savepoint was set past GORM. If these events stand after all, the worst is a duplicate.
-		l.rollBackTo(savepoint{progress: progress{doomed: l.doomed}})
-		l.savepoints = nil
-	case at >= 0:
-		l.savepoints = l.savepoints[:at]
+	*s = (*s)[:i+1]
+	return (*s)[i], true
+}
+
+// latest returns the newest savepoint, or the zero value.
+func (s *savepoints) latest() savepoint {
+	if len(*s) == 0 {
+		return savepoint{}
 	}
+	return (*s)[len(*s)-1]
+}
+
+// index finds the newest savepoint of that name, which hides older ones, or returns -1.
+func (s *savepoints) index(name string) int {
+	i := len(*s) - 1
+	for i >= 0 && !strings.EqualFold((*s)[i].name, name) {
+		i--
+	}
+	return i
 }

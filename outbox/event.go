@@ -103,7 +103,8 @@ func encode(event Event, e *journal.Entry[Message]) (err error) {
 		return err
 	}
 	m.ContentType = ContentTypeJSON
-	if m.Payload, err = json.Marshal(event); err != nil {
+	m.Payload, err = json.Marshal(event)
+	if err != nil {
 		return err
 	}
 	e.WithID, err = idPatch(value, m.Payload)

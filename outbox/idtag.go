@@ -37,7 +37,8 @@ func idFieldsOf(event reflect.Type) []idField {
 			kind = kind.Elem()
 		}
 		number := reflect.Zero(kind).CanInt() || reflect.Zero(kind).CanUint()
-		fields = append(fields, idField{field, cmp.Or(name, field.Name), !number || slices.Contains(strings.Split(options, ","), "string")})
+		quoted := !number || slices.Contains(strings.Split(options, ","), "string")
+		fields = append(fields, idField{field, cmp.Or(name, field.Name), quoted})
 	}
 	idFields.Store(event, fields)
 	return fields
@@ -53,7 +54,8 @@ func idPatch(event reflect.Value, payload []byte) (func(id string) ([]byte, erro
 		if !field.IsExported() || field.Tag.Get("json") == "-" {
 			return nil, fmt.Errorf(`the field %s is tagged outbox:"id" but is not part of the JSON`, field.Name)
 		}
-		if value, err := event.FieldByIndexErr(field.Index); err != nil || value.IsZero() {
+		value, err := event.FieldByIndexErr(field.Index)
+		if err != nil || value.IsZero() {
 			empty = append(empty, field)
 		}
 	}
@@ -63,7 +65,8 @@ func idPatch(event reflect.Value, payload []byte) (func(id string) ([]byte, erro
 	return func(id string) (patched []byte, err error) {
 		patched = payload
 		for _, field := range empty {
-			if patched, err = field.set(patched, id); err != nil {
+			patched, err = field.set(patched, id)
+			if err != nil {
 				return nil, fmt.Errorf("%w: the key %q does not fit the field %s: %w", ErrInvalidEvent, id, field.Name, err)
 			}
 		}

@@ -22,7 +22,7 @@ func Pending(tb testing.TB, entity Entity) (messages []outbox.Message) {
 		if entry.Err != nil {
 			tb.Fatal(entry.Err)
 		}
-		if entry.State == journal.Pending {
+		if entry.AwaitsWrite() {
 			messages = append(messages, entry.Message)
 		}
 	}

@@ -1,0 +1,100 @@
+package gormplugin
+
+import (
+	"context"
+	"database/sql"
+	"runtime"
+	"sync"
+	"weak"
+
+	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/dialects"
+)
+
+// transaction puts a ledger's events into the outbox table. The zero value stands for no transaction.
+type transaction struct {
+	*ledger
+	calls *callStack
+	store *dialects.Store
+	conn  gorm.ConnPool
+}
+
+// txState is what the plugin keeps from one statement of a transaction to the next.
+// It does not refer to the connection, so that the caller's own *sql.Tx can be garbage-collected.
+type txState struct {
+	ledger ledger
+	calls  callStack
+	store  *dialects.Store
+}
+
+func (s *txState) on(conn gorm.ConnPool) transaction {
+	return transaction{ledger: &s.ledger, calls: &s.calls, store: s.store, conn: conn}
+}
+
+// transactionOf returns the transaction that a statement on pool runs in, if any.
+func transactionOf(pool gorm.ConnPool, stores storeFinder) (transaction, bool) {
+	switch tx := unprepared(pool).(type) {
+	case *watchedTx:
+		if tx != nil {
+			return tx.state.on(unprepared(tx.ConnPool)), true
+		}
+	case *sql.Tx:
+		if tx != nil {
+			return callerOwnedState(tx, stores(tx)).on(tx), true
+		}
+	case gorm.TxCommitter: // The caller's own, of an unknown type: nothing is kept between its statements.
+		state := &txState{store: stores(pool)}
+		return state.on(pool), true
+	}
+	return transaction{}, false
+}
+
+// callerOwnedStates maps a weak pointer to each of the callers' own transactions to its *txState.
+var callerOwnedStates sync.Map
+
+func callerOwnedState(tx *sql.Tx, store *dialects.Store) *txState {
+	key := weak.Make(tx)
+	state, found := callerOwnedStates.LoadOrStore(key, &txState{store: store})
+	if !found {
+		runtime.AddCleanup(tx, func(key weak.Pointer[sql.Tx]) { callerOwnedStates.Delete(key) }, key)
+	}
+	return state.(*txState)
+}
+
+// leave ends a write that has entered t.calls. The outermost one inserts the events of all. Their rows
+// are locked by then, which makes the events of a key take their positions in commit order.
+func (t transaction) leave(ctx context.Context, entities *entitySet, failure error) error {
+	outermost := t.calls.leave(entities)
+	switch {
+	case !outermost || !t.hasUninserted():
+		return nil
+	case failure != nil:
+		// An INSERT now could commit by itself: MySQL ends a transaction on a deadlock.
+		t.doom(failure)
+		return nil
+	}
+	return t.flush(ctx)
+}
+
+// flush inserts the staged events that are not in the table yet. After an error the transaction cannot commit.
+func (t transaction) flush(ctx context.Context) error {
+	messages, err := t.takeUninserted()
+	if err != nil || len(messages) == 0 {
+		return err
+	}
+	if err := t.store.Insert(ctx, t.conn, messages...); err != nil {
+		t.doom(err)
+		return err
+	}
+	return nil
+}
+
+// doom keeps the transaction from committing, unless it first rolls back to an earlier savepoint.
+func (t transaction) doom(cause error) {
+	t.markDoomed(cause)
+	if t.CallerOwned() { // The plugin cannot refuse its commit, so it rolls back now.
+		_ = t.conn.(gorm.TxCommitter).Rollback()
+		t.rolledBack()
+	}
+}
