@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gormbox/gormbox/internal/progress"
 	"github.com/gormbox/gormbox/outbox"
@@ -19,7 +20,7 @@ const (
 // Retry implements [outbox.Admin].
 func (s *Store) Retry(ctx context.Context, filter outbox.Filter) (int, error) {
 	return s.bulk(ctx, "retry", filter, outbox.RetryableStates(),
-		"{update {parked}} SET state = 'held', attempts = 0, strikes = 0, due_at = {now} WHERE state IN ('dead', 'held') AND seq ?")
+		"{update {parked}} SET state = 'held', attempts = 0, strikes = 0, due_at = {now} WHERE "+inStates(outbox.RetryableStates())+" AND seq ?")
 }
 
 // Discard implements [outbox.Admin]. It only marks the events: were they deleted here,
@@ -93,4 +94,12 @@ func (s *Store) changeBatch(ctx context.Context, q query, batch outbox.Selection
 		}
 	}
 	return 0, err
+}
+
+func inStates(states []outbox.State) string {
+	var names []string
+	for _, state := range states {
+		names = append(names, "'"+string(state)+"'")
+	}
+	return "state IN (" + strings.Join(names, ", ") + ")"
 }

@@ -36,7 +36,7 @@ func (s *Store) Insert(ctx context.Context, tx Executor, messages ...outbox.Mess
 			return err
 		}
 	}
-	s.Locate(ctx)
+	s.internal.Locate(ctx)
 	insert := session.insert
 	if s.config.CDC {
 		insert = session.insertAndDelete
@@ -71,7 +71,7 @@ func (s *Store) newRow(m outbox.Message, ambient map[string]string) (newRow, err
 	if m.Topic == "" && s.config.Topic != nil {
 		m.Topic = s.config.Topic(&m)
 	}
-	if err := m.Validate(s.config.Limits); err != nil {
+	if err := validate(&m, s.config.Limits); err != nil {
 		return newRow{}, err
 	}
 	if m.Delay > 0 && s.config.CDC {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -13,8 +14,8 @@ const shortestLine = 16
 
 const ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
 
-// Due implements [outbox.Store].
-func (s *Store) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, err error) {
+// Due implements [relay.Store].
+func (s *internals) Due(ctx context.Context, scan relay.DueScan) (refs []relay.Ref, next time.Duration, err error) {
 	mask := maskOf(scan.Leases)
 	err = s.read(ctx, largeRead, func(on session) error {
 		// This comes first, so that an event that falls due between the two queries is in one of them.
@@ -32,9 +33,9 @@ func (s *Store) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.Ref
 	return refs, next, err
 }
 
-func (s session) due(mask int64, scan outbox.DueScan) (refs []outbox.Ref, err error) {
+func (s session) due(mask int64, scan relay.DueScan) (refs []relay.Ref, err error) {
 	var (
-		heads    []outbox.Ref
+		heads    []relay.Ref
 		row      = refRow{parked: true}
 		key      outbox.Key
 		released bool // it has not failed since it came first, so those behind it are likely to follow
@@ -67,7 +68,7 @@ func (s session) due(mask int64, scan outbox.DueScan) (refs []outbox.Ref, err er
 
 // followers returns those that wait in a line, unless they wait for two: an event that
 // arrives late with a low position can come first while another is about to fail.
-func followers(line []outbox.Ref) []outbox.Ref {
+func followers(line []relay.Ref) []relay.Ref {
 	if len(line) < 2 || !line[1].Behind {
 		return nil
 	}
@@ -75,10 +76,10 @@ func followers(line []outbox.Ref) []outbox.Ref {
 }
 
 // lines returns the start of each key's line: what holds the key, and then what waits.
-func (s session) lines(keys []outbox.Key, each int) ([][]outbox.Ref, error) {
-	const line = `SELECT ` + parkedRefColumns + `, CAST(? AS {bigint}), place = ` + behind + ` AS waits FROM (
+func (s session) lines(keys []outbox.Key, each int) ([][]relay.Ref, error) {
+	line := `SELECT ` + parkedRefColumns + `, CAST(? AS {bigint}), place = ` + behind + ` AS waits FROM (
 		SELECT place, seq, id, key_hash, size FROM {parked} WHERE ` + ofKey + ` AND place < ` + apart + ` ORDER BY place, seq LIMIT ?) line`
-	lines, row, i, waits := make([][]outbox.Ref, len(keys)), refRow{parked: true}, 0, false
+	lines, row, i, waits := make([][]relay.Ref, len(keys)), refRow{parked: true}, 0, false
 	for start := 0; start < len(keys); start += keysPerQuery {
 		var args []any
 		chunk := keys[start:min(start+keysPerQuery, len(keys))]

@@ -3,21 +3,21 @@ package dialects
 import (
 	"strconv"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // The token column holds a lease's token and, in its low bits, the revision. maxToken leaves room to add 64 of them up.
 const maxToken = 1 << 32
 
-func storedToken(lease outbox.Lease) int64 { return lease.Token*outbox.Revisions + lease.Revision }
+func storedToken(lease relay.Lease) int64 { return lease.Token*relay.Revisions + lease.Revision }
 
-func leaseOf(partition int, stored int64) outbox.Lease {
-	return outbox.Lease{Partition: partition, Token: stored / outbox.Revisions, Revision: stored % outbox.Revisions}
+func leaseOf(partition int, stored int64) relay.Lease {
+	return relay.Lease{Partition: partition, Token: stored / relay.Revisions, Revision: stored % relay.Revisions}
 }
 
 // maskOf has a bit for the partition of each lease.
-func maskOf(leases []outbox.Lease) (mask int64) {
+func maskOf(leases []relay.Lease) (mask int64) {
 	for _, lease := range leases {
 		mask |= 1 << lease.Partition
 	}
@@ -35,7 +35,7 @@ var (
 	fenceHeld = "(SELECT SUM(token) FROM {partitions} WHERE " + inMask("id") + ") = CAST(? AS {bigint})"
 )
 
-func fenceOf(leases []outbox.Lease) []any {
+func fenceOf(leases []relay.Lease) []any {
 	sum := int64(0)
 	for _, lease := range leases {
 		sum += storedToken(lease)
@@ -43,17 +43,17 @@ func fenceOf(leases []outbox.Lease) []any {
 	return []any{maskOf(leases), sum}
 }
 
-// checkFence returns [outbox.ErrLeaseLost] unless the database shows exactly these leases.
-func (s session) checkFence(leases []outbox.Lease) error {
+// checkFence returns [relay.ErrLeaseLost] unless the database shows exactly these leases.
+func (s session) checkFence(leases []relay.Lease) error {
 	held, err := s.numbers("SELECT CASE WHEN "+fenceHeld+" THEN 1 ELSE 0 END", fenceOf(leases)...)
 	if err == nil && held[0] == 0 {
-		return outbox.ErrLeaseLost
+		return relay.ErrLeaseLost
 	}
 	return err
 }
 
 // changeLeases updates the partitions whose leases still hold, and counts them.
-func (s session) changeLeases(leases []outbox.Lease, assignments string) (int, error) {
+func (s session) changeLeases(leases []relay.Lease, assignments string) (int, error) {
 	var ids, pairs sqldialect.Set
 	for _, lease := range leases {
 		ids = append(ids, int64(lease.Partition))
@@ -63,11 +63,11 @@ func (s session) changeLeases(leases []outbox.Lease, assignments string) (int, e
 }
 
 // advanceLeases raises their revisions, which also keeps them from changing hands until the transaction ends.
-func (s session) advanceLeases(leases []outbox.Lease) error {
-	revisions := strconv.Itoa(outbox.Revisions)
+func (s session) advanceLeases(leases []relay.Lease) error {
+	revisions := strconv.Itoa(relay.Revisions)
 	held, err := s.changeLeases(leases, "token = token - token % "+revisions+" + (token + 1) % "+revisions)
 	if err == nil && held < len(leases) {
-		return outbox.ErrLeaseLost
+		return relay.ErrLeaseLost
 	}
 	return err
 }

@@ -32,8 +32,11 @@ func (s *Store) inspect(ctx context.Context, filter outbox.Filter, precision int
 
 // Status implements [outbox.Admin].
 func (s *Store) Status(ctx context.Context) (outbox.Status, error) {
-	survey, err := s.Survey(ctx)
-	status := outbox.Status{Survey: survey, Counts: map[outbox.State]outbox.Count{}}
+	survey, err := s.internal.Survey(ctx)
+	status := outbox.Status{Forwarders: survey.Forwarders, Counts: map[outbox.State]outbox.Count{}}
+	for _, p := range survey.Partitions {
+		status.Partitions = append(status.Partitions, outbox.Partition{Partition: p.Partition, Owner: p.Owner})
+	}
 	for _, state := range outbox.States() {
 		if err != nil {
 			break
@@ -91,9 +94,9 @@ func (s *Store) Show(ctx context.Context, filter outbox.Filter) (outbox.Entry, e
 }
 
 // Peek returns all pending events with their payloads, oldest first, as tx sees them. It is meant for tests.
-func (s *Store) Peek(ctx context.Context, tx Executor) (messages []outbox.Message, err error) {
+func (s *internals) Peek(ctx context.Context, tx Executor) (messages []outbox.Message, err error) {
 	var r row
-	err = session{s, ctx, tx}.each(r.columns(&r.Payload, &r.Unordered), func() {
+	err = session{s.Store, ctx, tx}.each(r.columns(&r.Payload, &r.Unordered), func() {
 		message, _ := r.message() // As in a list.
 		messages = append(messages, message)
 	}, "SELECT "+messageColumns+", payload, "+unorderedAsBool+" FROM {events} ORDER BY seq")

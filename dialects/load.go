@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -79,15 +80,15 @@ func (r *row) message() (outbox.Message, error) {
 		}
 		// These would take the place of the event's ID at the broker.
 		delete(metadata, outbox.MetadataReplayID)
-		delete(metadata, "_watermill_message_uuid")
+		delete(metadata, watermillID)
 		m.Metadata = metadata
 	}
 	return m, nil
 }
 
-// Load implements [outbox.Store].
-func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
-	records := make([]*outbox.Record, len(refs))
+// Load implements [relay.Store].
+func (s *internals) Load(ctx context.Context, leases []relay.Lease, refs []relay.Ref) ([]*relay.Record, error) {
+	records := make([]*relay.Record, len(refs))
 	err := s.read(ctx, len(refs), func(on session) error {
 		if seqs := seqsOf(refs); isRange(seqs) {
 			return on.load(leases, refs, records)
@@ -107,7 +108,7 @@ func (s *Store) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.R
 }
 
 // load fills the record of each ref.
-func (s session) load(leases []outbox.Lease, refs []outbox.Ref, records []*outbox.Record) error {
+func (s session) load(leases []relay.Lease, refs []relay.Ref, records []*relay.Record) error {
 	if len(refs) == 0 {
 		return nil
 	}
@@ -136,7 +137,7 @@ func (s session) load(leases []outbox.Lease, refs []outbox.Ref, records []*outbo
 		if !s.hasStamp(refs[i].Stamp, r.ID, flags) {
 			return
 		}
-		record := &outbox.Record{Ref: refs[i], Attempts: int(attempts), Strikes: int(strikes)}
+		record := &relay.Record{Ref: refs[i], Attempts: int(attempts), CountedFailures: int(strikes)}
 		records[i] = record
 		record.Message, record.Unreadable = r.message()
 		if record.Size > maxPayload {
@@ -154,7 +155,7 @@ func (s session) load(leases []outbox.Lease, refs []outbox.Ref, records []*outbo
 	if err != nil || !slices.Contains(records, nil) {
 		return err
 	}
-	return cmp.Or(s.checkFence(leases), outbox.ErrGone)
+	return cmp.Or(s.checkFence(leases), relay.ErrGone)
 }
 
 // hasStamp reports whether a row, of which it gets the ID and the flags, has the stamp that was listed.
@@ -165,7 +166,7 @@ func (s *Store) hasStamp(listed int64, id string, flags int64) bool {
 	return listed == int64(stampOf(id))
 }
 
-func seqsOf(refs []outbox.Ref) sqldialect.Set {
+func seqsOf(refs []relay.Ref) sqldialect.Set {
 	seqs := make(sqldialect.Set, len(refs))
 	for i, ref := range refs {
 		seqs[i] = ref.Seq

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/internal/relay"
 )
 
 const (
@@ -15,8 +15,8 @@ const (
 	isPartition    = "id >= 0 AND id < ?"
 )
 
-// Heartbeat implements [outbox.Store].
-func (s *Store) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+// Heartbeat implements [relay.Store].
+func (s *internals) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
 	if lease == 0 {
 		return s.pool(ctx).exec("DELETE FROM {forwarders} WHERE id = {bytes ?}", forwarder)
 	}
@@ -24,11 +24,11 @@ func (s *Store) Heartbeat(ctx context.Context, forwarder string, lease time.Dura
 		forwarder, lease.Microseconds())
 }
 
-// Survey implements [outbox.Store].
-func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
+// Survey implements [relay.Store].
+func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 	const forwarderRow, dueRow, readOnlyRow = -1, -2, -3
 	var (
-		survey = outbox.Survey{Partitions: make([]outbox.Partition, s.dialect.Partitions)}
+		survey = relay.Survey{Partitions: make([]relay.Partition, s.dialect.Partitions)}
 		id     int
 		token  int64
 		name   string
@@ -43,7 +43,7 @@ func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
 		case readOnlyRow:
 			survey.ReadOnly = true
 		default:
-			survey.Partitions[id] = outbox.Partition{Lease: leaseOf(id, token), Owner: name}
+			survey.Partitions[id] = relay.Partition{Lease: leaseOf(id, token), Owner: name}
 			missing--
 		}
 	}, `SELECT id, token, owner FROM {partitions} WHERE `+isPartition+`
@@ -63,15 +63,15 @@ func (s *Store) Survey(ctx context.Context) (outbox.Survey, error) {
 	return survey, err
 }
 
-// Claim implements [outbox.Store].
-func (s *Store) Claim(ctx context.Context, forwarder string, n int) error {
+// Claim implements [relay.Store].
+func (s *internals) Claim(ctx context.Context, forwarder string, n int) error {
 	return s.transact(ctx, func(tx session) error {
 		free, err := tx.numbers("SELECT id FROM {partitions} WHERE "+isPartition+" AND owner NOT IN ("+liveForwarders+") ORDER BY id LIMIT ? {claim}",
 			s.dialect.Partitions, n)
 		if err != nil {
 			return err
 		}
-		token := storedToken(outbox.Lease{Token: 1 + rand.Int64N(maxToken)})
+		token := storedToken(relay.Lease{Token: 1 + rand.Int64N(maxToken)})
 		if _, err := tx.changeEach(free, "{update {partitions}} SET owner = {bytes ?}, token = ? WHERE id ?", forwarder, token); err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ var errMissingPartitions = errors.New("outbox: rows of the partitions table are 
 
 // restorePartitions puts back the rows that somebody has deleted. A forwarder must not: a restore
 // loads this table last, and the events before it have no order until all are there.
-func (s *Store) restorePartitions(ctx context.Context) error {
+func (s *internals) restorePartitions(ctx context.Context) error {
 	if _, err := s.Survey(ctx); !errors.Is(err, errMissingPartitions) {
 		return nil // A user who only writes events need not see that table.
 	}
@@ -99,8 +99,8 @@ func (s *Store) restorePartitions(ctx context.Context) error {
 	})
 }
 
-// Release implements [outbox.Store].
-func (s *Store) Release(ctx context.Context, leases []outbox.Lease) error {
+// Release implements [relay.Store].
+func (s *internals) Release(ctx context.Context, leases []relay.Lease) error {
 	return s.transact(ctx, func(tx session) error {
 		_, err := tx.changeLeases(leases, "owner = '', token = token + 1")
 		return err

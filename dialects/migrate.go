@@ -20,7 +20,7 @@ const createMigrations = `CREATE TABLE IF NOT EXISTS {migrations} (
 func (s *Store) Migrate(ctx context.Context) error {
 	err := s.Check(ctx)
 	if err == nil {
-		return s.restorePartitions(ctx)
+		return s.internal.restorePartitions(ctx)
 	}
 	if !errors.Is(err, errMissingTable) && !errors.Is(err, errOldSchema) {
 		return err
@@ -67,7 +67,7 @@ func (s *Store) migrationsAfter(version int) (statements []string) {
 
 var errOldSchema = errors.New("the outbox's tables are out of date; run Store.Migrate or gormbox migrate")
 
-// Check implements [outbox.Store].
+// Check returns an [outbox.ErrIncompatible] if the server or the schema cannot be used, and another error while the database is away.
 func (s *Store) Check(ctx context.Context) error {
 	if err := s.dialect.CheckServer(ctx, s.db); err != nil {
 		return err

@@ -15,9 +15,9 @@ const (
 	gatherTime = 20 * time.Millisecond
 )
 
-// Reconnect implements [outbox.Store]. After a failover a pool can be full of connections to the old
+// Reconnect implements [relay.Store]. After a failover a pool can be full of connections to the old
 // server, so it tests all side by side: meeting them one by one would take a timeout for each.
-func (s *Store) Reconnect(ctx context.Context) {
+func (s *internals) Reconnect(ctx context.Context) {
 	if s.dialect.Embedded || !s.reconnecting.TryLock() {
 		return
 	}
@@ -31,14 +31,14 @@ func (s *Store) Reconnect(ctx context.Context) {
 	tests.Wait()
 }
 
-func (s *Store) testConnection(ctx context.Context) {
+func (s *internals) testConnection(ctx context.Context) {
 	conn, err := s.db.Conn(ctx)
 	if err != nil { // The pool has closed the one that failed.
 		return
 	}
 	defer conn.Close()
 	var readOnly bool
-	if err := (session{s, ctx, conn}).each([]any{&readOnly}, nil, "SELECT {readonly}"); err != nil || readOnly {
+	if err := (session{s.Store, ctx, conn}).each([]any{&readOnly}, nil, "SELECT {readonly}"); err != nil || readOnly {
 		discard(conn)
 		return
 	}

@@ -4,10 +4,11 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // The places of a parked event in its key's line.
@@ -30,7 +31,7 @@ const (
 const longList = 4096
 
 // refs runs a query for the refs of up to limit pending events.
-func (s session) refs(limit int, template string, args ...any) (refs []outbox.Ref, err error) {
+func (s session) refs(limit int, template string, args ...any) (refs []relay.Ref, err error) {
 	var r refRow
 	err = s.each(r.columns(), func() {
 		if len(refs) == longList { // By itself, append would copy it five times over.
@@ -50,26 +51,33 @@ type refRow struct {
 
 // A ref has the low half of its key's hash. That shares a column with the size, since each column costs a conversion.
 const (
-	hashBits          = 32
-	lowHalf           = " & 4294967295"
-	pendingRefColumns = "seq, {stamp}, CAST({size} AS {bigint}) * 4294967296 + ({hash}" + lowHalf + ")"
-	parkedRefColumns  = "seq, {stamp}, CAST(size AS {bigint}) * 4294967296 + (key_hash" + lowHalf + ")"
+	hashBits = 32
 )
+
+var (
+	lowHalf           = " & " + strconv.FormatInt(1<<hashBits-1, 10)
+	pendingRefColumns = refColumns("{size}", "{hash}")
+	parkedRefColumns  = refColumns("size", "key_hash")
+)
+
+func refColumns(size, hash string) string {
+	return "seq, {stamp}, CAST(" + size + " AS {bigint}) * " + strconv.FormatInt(1<<hashBits, 10) + " + (" + hash + lowHalf + ")"
+}
 
 func (r *refRow) columns(more ...any) []any {
 	return append([]any{&r.seq, &r.stamp, &r.sizeAndHash}, more...)
 }
 
-func (r *refRow) ref(dialect Dialect) outbox.Ref {
+func (r *refRow) ref(dialect Dialect) relay.Ref {
 	hash := int64(uint32(r.sizeAndHash))
-	return outbox.Ref{
+	return relay.Ref{
 		Seq: r.seq, Stamp: int64(r.stamp), Hash: hash, Partition: int(hash) & (dialect.Partitions - 1),
 		Size: int(r.sizeAndHash >> hashBits), Parked: r.parked,
 	}
 }
 
-// Scan implements [outbox.Store].
-func (s *Store) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+// Scan implements [relay.Store].
+func (s *internals) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error) {
 	// A poll is one plain query. With a large limit, the planner would sort a backlog that it does not expect.
 	if s.dialect.TunesReads && !s.busy() && scan.Limit > largeRead {
 		poll := scan
@@ -81,7 +89,7 @@ func (s *Store) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error
 	return s.scan(ctx, scan)
 }
 
-func (s *Store) scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, err error) {
+func (s *internals) scan(ctx context.Context, scan relay.Scan) (refs []relay.Ref, err error) {
 	mark := s.markFor(ctx, scan.Leases)
 	refs, err = s.scanAbove(ctx, scan, mark)
 	if err == nil && mark.refutedBy(refs) {
@@ -99,7 +107,7 @@ func (s *Store) scan(ctx context.Context, scan outbox.Scan) (refs []outbox.Ref, 
 	return refs, nil
 }
 
-func (s *Store) scanAbove(ctx context.Context, scan outbox.Scan, mark scanMark) (refs []outbox.Ref, err error) {
+func (s *internals) scanAbove(ctx context.Context, scan relay.Scan, mark scanMark) (refs []relay.Ref, err error) {
 	err = s.read(ctx, 0, func(on session) error {
 		template, args := s.fromHead(mark.lowest())
 		template = "SELECT " + pendingRefColumns + " FROM {events} WHERE " + template
@@ -123,7 +131,7 @@ func (s *Store) scanAbove(ctx context.Context, scan outbox.Scan, mark scanMark) 
 
 // fromHead returns the condition for the pending events from a position on. If the sequence was set back
 // below some events, it is the condition for those alone: they are older than all that it has numbered since.
-func (s *Store) fromHead(lowest int64) (string, []any) {
+func (s *internals) fromHead(lowest int64) (string, []any) {
 	if s.dialect.Sequence == nil {
 		return "1 = 1", nil
 	}
@@ -131,8 +139,8 @@ func (s *Store) fromHead(lowest int64) (string, []any) {
 		[]any{s.eventsTable(), lowest}
 }
 
-// Sample implements [outbox.Store]. It takes the newest key of each topic, and keys at random.
-func (s *Store) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
+// Sample implements [relay.Store]. It takes the newest key of each topic, and keys at random.
+func (s *internals) Sample(ctx context.Context, leases []relay.Lease, limit int) ([]relay.Ref, error) {
 	on := s.pool(ctx)
 	fromHead, args := s.fromHead(math.MinInt64)
 	return on.refs(limit, `

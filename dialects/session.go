@@ -9,15 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
 
 // Executor runs SQL. [*sql.Tx] is one.
-type Executor interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
+type Executor = storeaccess.Executor
 
 // session runs templates on the pool, a connection or a transaction.
 type session struct {
@@ -93,7 +92,7 @@ func (s session) numbers(template string, args ...any) (set sqldialect.Set, err 
 	return set, err
 }
 
-var errMissingTable = fmt.Errorf("%w; unless a restore is under way, run Store.Migrate or gormbox migrate", outbox.ErrIncomplete)
+var errMissingTable = fmt.Errorf("%w; unless a restore is under way, run Store.Migrate or gormbox migrate", relay.ErrIncomplete)
 
 func (s *Store) explain(err error) error {
 	if err == nil {

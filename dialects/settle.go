@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -30,11 +31,11 @@ const (
 type change struct {
 	parked  bool
 	era     int64
-	verdict outbox.Verdict
-	failure outbox.Failure
+	verdict relay.Verdict
+	failure relay.Failure
 }
 
-func changeOf(outcome *outbox.Outcome) change {
+func changeOf(outcome *relay.Outcome) change {
 	c := change{parked: outcome.Parked, era: eraOf(outcome.Seq), verdict: outcome.Verdict}
 	if outcome.Failure != nil {
 		c.failure = *outcome.Failure
@@ -51,7 +52,7 @@ func (c change) table() string {
 
 // mayRelease reports whether the change can leave waiting events with none ahead of them.
 func (c change) mayRelease() bool {
-	return c.parked || c.verdict == outbox.Wait || c.verdict == outbox.Bury
+	return c.parked || c.verdict == relay.Wait || c.verdict == relay.DeadLetter
 }
 
 // group is up to a statement's worth of events with one change. Its positions are sorted.
@@ -63,7 +64,7 @@ type group struct {
 }
 
 // groupsOf returns the groups in the order of their lowest positions.
-func (s *Store) groupsOf(outcomes []outbox.Outcome) (groups []*group) {
+func (s *internals) groupsOf(outcomes []relay.Outcome) (groups []*group) {
 	open := map[change]*group{}
 	var g *group
 	for i := range outcomes {
@@ -98,14 +99,14 @@ func (g *group) names() any {
 	return g.ids
 }
 
-// Complete implements [outbox.Store].
-func (s *Store) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+// Complete implements [relay.Store].
+func (s *internals) Complete(ctx context.Context, outcomes []relay.Outcome) error {
 	groups := s.groupsOf(outcomes)
 	return s.transact(ctx, func(tx session) error { return tx.applyAll(groups) })
 }
 
-// Settle implements [outbox.Store].
-func (s *Store) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
+// Settle implements [relay.Store].
+func (s *internals) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) error {
 	groups, touched := s.groupsOf(outcomes), map[outbox.Key]struct{}{}
 	for _, outcome := range outcomes {
 		if changeOf(&outcome).mayRelease() && outcome.Key != (outbox.Key{}) {
@@ -145,23 +146,23 @@ func (s session) applyAll(groups []*group) error {
 
 // parks reports whether the group's events move to the parked table.
 func (g *group) parks() bool {
-	return !g.parked && g.verdict != outbox.Delete && g.verdict != outbox.Retain
+	return !g.parked && g.verdict != relay.Delete && g.verdict != relay.Retain
 }
 
 func (s session) apply(g *group, parkShift int64) (err error) {
 	const fromEvents = " FROM {events} e WHERE " + isNamed
 	switch g.verdict {
-	case outbox.Delete:
-	case outbox.Retain:
+	case relay.Delete:
+	case relay.Retain:
 		err = s.retain(g)
-	case outbox.Wait:
+	case relay.Wait:
 		err = s.exec(park+"'waiting', "+behind+", 0, 0, '', NULL"+fromEvents, parkShift, g.seqs, g.names())
-	case outbox.Postpone:
+	case relay.Postpone:
 		err = s.exec(park+"'delayed', "+apart+", 0, 0, '', deliver_at"+fromEvents, parkShift, g.seqs, g.names())
-	case outbox.Hold, outbox.Bury:
+	case relay.Hold, relay.DeadLetter:
 		state, place, dueAt := "'dead'", apart, "NULL"
-		args := []any{g.failure.Attempts, g.failure.Strikes, []byte(g.failure.Error)}
-		if g.verdict == outbox.Hold {
+		args := []any{g.failure.Attempts, g.failure.CountedFailures, []byte(g.failure.Error)}
+		if g.verdict == relay.Hold {
 			state, dueAt, args = "'held'", "{after ?}", append(args, g.failure.RetryIn.Microseconds())
 		}
 		if g.failure.HoldsKey {
@@ -211,8 +212,8 @@ func (s session) promote(keys []outbox.Key) error {
 	return err
 }
 
-// Expire implements [outbox.Store].
-func (s *Store) Expire(ctx context.Context, retention time.Duration, limit int) (removed int, err error) {
+// Expire implements [relay.Store].
+func (s *internals) Expire(ctx context.Context, retention time.Duration, limit int) (removed int, err error) {
 	err = s.transact(ctx, func(tx session) error {
 		seqs, err := tx.numbers("SELECT seq FROM {delivered} WHERE processed_at < {after ?} ORDER BY processed_at LIMIT ?",
 			-retention.Microseconds(), limit)

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gormbox/gormbox/internal/sqldialect"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -41,22 +42,30 @@ type Config struct {
 	CDC bool
 }
 
-// Store keeps an outbox in a SQL database. It is an [outbox.Store] and an [outbox.Admin], and safe for concurrent use.
+// Store keeps an outbox in a SQL database. It is an [outbox.Store], and safe for concurrent use.
 type Store struct {
-	db           *sql.DB
-	dialect      Dialect
-	config       Config
-	tables       *tables
-	reconnecting sync.Mutex
-	listeners    *sync.Map // of chan<- struct{}
-	watermark    watermark
+	handle
+	internal  *internals
+	db        *sql.DB
+	dialect   Dialect
+	config    Config
+	tables    *tables
+	listeners *sync.Map // of chan<- struct{}
 	// busyUntil, in Unix nanoseconds, is how long reads count as large.
 	busyUntil atomic.Int64
 }
 
+type handle = storeaccess.Handle
+
+// internals has the methods that the relay and the plugin call, and that applications do not see.
+type internals struct {
+	*Store
+	watermark    watermark
+	reconnecting sync.Mutex
+}
+
 var (
 	_ outbox.Store = (*Store)(nil)
-	_ outbox.Admin = (*Store)(nil)
 
 	validPrefix = regexp.MustCompile(`^[A-Za-z_]\w{0,31}$`)
 )
@@ -76,20 +85,27 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 	case config.CDC && !dialect.HasLog:
 		return nil, fmt.Errorf("outbox: %s has no log for Debezium to read; unset CDC and run a forwarder", dialect.Name)
 	}
-	if err := config.Limits.Validate(); err != nil {
+	if err := validateLimits(config.Limits); err != nil {
 		return nil, err
 	}
-	return &Store{db: db, dialect: dialect, config: config, tables: newTables(dialect, config), listeners: &sync.Map{}}, nil
+	return newStore(db, dialect, config, newTables(dialect, config), &sync.Map{}), nil
+}
+
+func newStore(db *sql.DB, dialect Dialect, config Config, tables *tables, listeners *sync.Map) *Store {
+	s := &Store{db: db, dialect: dialect, config: config, tables: tables, listeners: listeners}
+	s.internal = &internals{Store: s}
+	s.handle = storeaccess.NewHandle(s.internal)
+	return s
 }
 
 // WithPool returns the same outbox on another pool of the same database, so that a forwarder
 // need not share the application's connections. Commits still wake it.
 func (s *Store) WithPool(db *sql.DB) *Store {
-	return &Store{db: db, dialect: s.dialect, config: s.config, tables: s.tables, listeners: s.listeners}
+	return newStore(db, s.dialect, s.config, s.tables, s.listeners)
 }
 
-// Notify implements [outbox.Store].
-func (s *Store) Notify(wake chan<- struct{}) (stop func()) {
+// Notify implements [relay.Store].
+func (s *internals) Notify(wake chan<- struct{}) (stop func()) {
 	s.listeners.Store(wake, nil)
 	return func() { s.listeners.Delete(wake) }
 }

@@ -52,7 +52,7 @@ func (s *Store) locate(ctx context.Context) {
 }
 
 // Locate looks the tables up if the pool has a connection to spare: the caller may hold its last one.
-func (s *Store) Locate(ctx context.Context) {
+func (s *internals) Locate(ctx context.Context) {
 	if s.db == nil || s.tables.found.Load() != nil || time.Since(time.Unix(0, s.tables.lastLookup.Load())) < lookupInterval {
 		return
 	}

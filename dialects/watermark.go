@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 const (
@@ -64,14 +64,14 @@ func (m scanMark) lowest() int64 {
 }
 
 // refutedBy reports whether a scan's result shows that events may lie below the mark.
-func (m scanMark) refutedBy(found []outbox.Ref) bool {
-	return m.incarnation != "" && slices.ContainsFunc(found, func(ref outbox.Ref) bool {
+func (m scanMark) refutedBy(found []relay.Ref) bool {
+	return m.incarnation != "" && slices.ContainsFunc(found, func(ref relay.Ref) bool {
 		return ref.Size == refutation || m.start > 0 && ref.Seq < m.start
 	})
 }
 
 // markFor returns the mark for a scan, and first asks for the table's writers if that may raise it.
-func (s *Store) markFor(ctx context.Context, leases []outbox.Lease) scanMark {
+func (s *internals) markFor(ctx context.Context, leases []relay.Lease) scanMark {
 	sequence := s.dialect.Sequence
 	if sequence == nil {
 		return scanMark{}
@@ -144,7 +144,7 @@ func (w *watermark) suspend(now time.Time) {
 	w.watermarkState = watermarkState{since: now, askedAt: now.Add(watermarkLifetime)}
 }
 
-func (w *watermark) mark(leases []outbox.Lease) scanMark {
+func (w *watermark) mark(leases []relay.Lease) scanMark {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	mark := scanMark{incarnation: w.incarnation, since: w.since, start: math.MaxInt64, final: w.final, highest: w.highest}
@@ -155,7 +155,7 @@ func (w *watermark) mark(leases []outbox.Lease) scanMark {
 }
 
 // raise moves the scanned partitions' starts up to the first event that was found, or past all that was final.
-func (w *watermark) raise(mark scanMark, scan outbox.Scan, found []outbox.Ref) {
+func (w *watermark) raise(mark scanMark, scan relay.Scan, found []relay.Ref) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !mark.since.Equal(w.since) {

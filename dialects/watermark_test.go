@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // scanner plays a store that scans partition 0.
@@ -17,7 +17,7 @@ type scanner struct {
 	now time.Time
 }
 
-var partitionZero = []outbox.Lease{{}}
+var partitionZero = []relay.Lease{{}}
 
 // newScanner has seen the position 5000 on the server "a".
 func newScanner() *scanner {
@@ -34,11 +34,11 @@ func (s *scanner) scan(incarnation string, writers []string, found ...int64) int
 	if q, worthIt := s.ask(s.now); worthIt {
 		s.observe(q, incarnation, writers)
 	}
-	var refs []outbox.Ref
+	var refs []relay.Ref
 	for _, seq := range found {
-		refs = append(refs, outbox.Ref{Seq: seq})
+		refs = append(refs, relay.Ref{Seq: seq})
 	}
-	s.raise(s.mark(partitionZero), outbox.Scan{Leases: partitionZero}, refs)
+	s.raise(s.mark(partitionZero), relay.Scan{Leases: partitionZero}, refs)
 	return s.mark(partitionZero).start
 }
 
@@ -47,7 +47,7 @@ func TestWatermarkStopsAtTheFirstEvent(t *testing.T) {
 	require.EqualValues(t, 4000, s.scan("a", nil, 4000))
 	require.EqualValues(t, 5001, s.scan("a", nil))
 	require.EqualValues(t, 5001-tripwire, s.mark(partitionZero).lowest())
-	require.EqualValues(t, int64(math.MinInt64), s.mark([]outbox.Lease{{}, {Partition: 1}}).lowest())
+	require.EqualValues(t, int64(math.MinInt64), s.mark([]relay.Lease{{}, {Partition: 1}}).lowest())
 }
 
 func TestWatermarkWaitsForEarlierWritersOnly(t *testing.T) {
@@ -70,7 +70,7 @@ func TestWatermarkStartsAgain(t *testing.T) {
 		stale := s.mark(partitionZero)
 		event(s)
 		require.Zero(t, s.scan("a", nil), name)
-		s.raise(stale, outbox.Scan{Leases: partitionZero}, nil)
+		s.raise(stale, relay.Scan{Leases: partitionZero}, nil)
 		require.Zero(t, s.mark(partitionZero).start, name)
 	}
 }
@@ -78,13 +78,13 @@ func TestWatermarkStartsAgain(t *testing.T) {
 func TestScanWithExceptionsRaisesNoWatermark(t *testing.T) {
 	s := newScanner()
 	s.scan("a", nil, 10)
-	s.raise(s.mark(partitionZero), outbox.Scan{Leases: partitionZero, Except: []int64{7}}, nil)
+	s.raise(s.mark(partitionZero), relay.Scan{Leases: partitionZero, Except: []int64{7}}, nil)
 	require.EqualValues(t, 10, s.mark(partitionZero).start)
 }
 
 func TestMarkIsRefuted(t *testing.T) {
 	mark := scanMark{incarnation: "a", start: 5001}
-	require.False(t, mark.refutedBy([]outbox.Ref{{Seq: 5001}}))
-	require.True(t, mark.refutedBy([]outbox.Ref{{Seq: 5000}}))
-	require.True(t, mark.refutedBy([]outbox.Ref{{Seq: 6000}, {Size: refutation}}))
+	require.False(t, mark.refutedBy([]relay.Ref{{Seq: 5001}}))
+	require.True(t, mark.refutedBy([]relay.Ref{{Seq: 5000}}))
+	require.True(t, mark.refutedBy([]relay.Ref{{Seq: 6000}, {Size: refutation}}))
 }

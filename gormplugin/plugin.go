@@ -19,6 +19,7 @@ import (
 	"github.com/gormbox/gormbox/dialects/mysql"
 	"github.com/gormbox/gormbox/dialects/postgres"
 	"github.com/gormbox/gormbox/dialects/sqlite"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -63,7 +64,7 @@ func (p *plugin) Initialize(db *gorm.DB) error {
 		return err
 	}
 	stores := p.storesOf(db)
-	stores(db.ConnPool).Locate(context.Background())
+	storeaccess.Of(stores(db.ConnPool)).Locate(context.Background())
 	db.ConnPool = watchPool(db.ConnPool, stores)
 	db.Statement.ConnPool = watchPool(db.Statement.ConnPool, stores)
 	return registerCallbacks(db, stores)
@@ -133,7 +134,7 @@ func Stored(db *gorm.DB) func(context.Context) ([]outbox.Message, error) {
 			return nil, err
 		}
 		on := onPrimary(db).Statement.ConnPool
-		return stores(on).Peek(ctx, on)
+		return storeaccess.Of(stores(on)).Peek(ctx, on)
 	}
 }
 

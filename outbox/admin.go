@@ -6,6 +6,13 @@ import (
 	"time"
 )
 
+// Store is an outbox in a database. Get one from gormplugin.Store or dialects.New: a forwarder takes no other.
+type Store interface {
+	Admin
+	// Migrate creates or upgrades the tables.
+	Migrate(ctx context.Context) error
+}
+
 // Admin is what an operator can see and do. The dialects package implements it for SQL.
 //
 // A bulk action first selects its events, which takes 16 bytes of memory for each, and changes no others.
@@ -69,10 +76,29 @@ type Count struct {
 
 // Status sums an outbox up.
 type Status struct {
-	Survey
-	Counts map[State]Count
+	// Forwarders lists those that are alive.
+	Forwarders []string
+	// Partitions lists all partitions, in order.
+	Partitions []Partition
+	Counts     map[State]Count
 	// OldestAge is how long ago the oldest pending, held, waiting or dead event was stored.
 	OldestAge time.Duration
+}
+
+// Owned counts the partitions of a forwarder. For "" it counts those that have no owner.
+func (s Status) Owned(forwarder string) (n int) {
+	for _, partition := range s.Partitions {
+		if partition.Owner == forwarder {
+			n++
+		}
+	}
+	return n
+}
+
+// Partition is a share of the keys, and its live owner if it has one.
+type Partition struct {
+	Partition int
+	Owner     string
 }
 
 // Filter selects the events of one state. Other zero fields match everything.

@@ -5,14 +5,8 @@ import "errors"
 var (
 	// ErrInvalidEvent reports an event that cannot be stored as it is.
 	ErrInvalidEvent = errors.New("outbox: invalid event")
-	// ErrLeaseLost reports that another forwarder has taken a partition over, or that the database has lost a write of its owner.
-	ErrLeaseLost = errors.New("outbox: lease lost")
-	// ErrGone reports an event that is no longer where it was listed.
-	ErrGone = errors.New("outbox: a listed event is gone")
 	// ErrIncompatible reports a server or a schema that this release cannot use. Waiting does not cure it.
 	ErrIncompatible = errors.New("outbox: incompatible database")
-	// ErrIncomplete comes with an [ErrIncompatible] for tables that are missing or half made, as during a restore.
-	ErrIncomplete = errors.New("the outbox's tables are missing or incomplete")
 	// ErrInvalidFilter reports a filter that cannot be used, or not for that action.
 	ErrInvalidFilter = errors.New("outbox: invalid filter")
 	// ErrNotFound reports that the outbox holds no such event.
@@ -33,8 +27,7 @@ func Permanent(err error) error {
 
 // IsPermanent reports whether err was marked by [Permanent].
 func IsPermanent(err error) bool {
-	_, ok := errors.AsType[permanentError](err)
-	return ok
+	return err != nil && errors.As(err, new(permanentError))
 }
 
 type unavailableError struct{ error }
@@ -52,6 +45,5 @@ func Unavailable(err error) error {
 
 // IsUnavailable reports whether err was marked by [Unavailable].
 func IsUnavailable(err error) bool {
-	_, ok := errors.AsType[unavailableError](err)
-	return ok
+	return err != nil && errors.As(err, new(unavailableError))
 }

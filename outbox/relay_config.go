@@ -1,17 +1,12 @@
 package outbox
 
 import (
-	"cmp"
-	"crypto/rand"
-	"errors"
-	"fmt"
+	"context"
 	"log/slog"
-	"os"
-	"strings"
 	"time"
 )
 
-// RelayConfig tunes a [Relay]. Zero fields take defaults that are safe and fast.
+// RelayConfig tunes a forwarder. Zero fields take defaults that are safe and fast.
 type RelayConfig struct {
 	// Name tells operators which forwarder this is. It defaults to the host name, and gets a random suffix.
 	Name string
@@ -40,74 +35,29 @@ type RelayConfig struct {
 	StopTimeout time.Duration
 	// Logger defaults to [slog.Default]. It is never given a payload.
 	Logger *slog.Logger
-	// Observer, if not nil, sees what the relay does. The telemetry package has one.
+	// Observer, if not nil, sees what the forwarder does. The telemetry package has one.
 	Observer Observer
 }
 
-// Observer watches a [Relay]. Its methods are called from many goroutines, and must not block.
+// Observer watches a forwarder. Its methods are called from many goroutines, and must not block.
 type Observer interface {
-	// Wrap returns the publisher that the relay calls in place of next.
+	// Wrap returns the publisher that the forwarder calls in place of next.
 	Wrap(next Publisher) Publisher
 	// DeadLetter reports that an event has become a dead letter.
 	DeadLetter(*Message)
-	// Owns reports a change in the number of partitions that the relay owns.
+	// Owns reports a change in the number of partitions that the forwarder owns.
 	Owns(change int)
 }
 
-type noObserver struct{}
-
-func (noObserver) Wrap(next Publisher) Publisher { return next }
-func (noObserver) DeadLetter(*Message)           {}
-func (noObserver) Owns(int)                      {}
-
-const (
-	maxBatchSize  = 10_000
-	maxRelayName  = 100
-	shortestLease = 100 * time.Millisecond
-)
-
-func (c RelayConfig) withDefaults() (RelayConfig, error) {
-	host, _ := os.Hostname() // The suffix alone is name enough.
-	c.Name = cmp.Or(c.Name, host[:min(len(host), maxRelayName)])
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.Observer == nil {
-		c.Observer = noObserver{}
-	}
-	err := errors.Join(
-		setDefault("Concurrency", &c.Concurrency, 512),
-		setDefault("BatchSize", &c.BatchSize, 2000),
-		setDefault("PollInterval", &c.PollInterval, 135*time.Millisecond),
-		setDefault("PublishTimeout", &c.PublishTimeout, 30*time.Second),
-		setDefault("MinBackoff", &c.MinBackoff, min(100*time.Millisecond, cmp.Or(c.MaxBackoff, time.Hour))),
-		setDefault("MaxBackoff", &c.MaxBackoff, max(5*time.Second, c.MinBackoff)),
-		setDefault("MaxAttempts", &c.MaxAttempts, 0),
-		setDefault("Retention", &c.Retention, 0),
-		setDefault("Lease", &c.Lease, 10*time.Second),
-		setDefault("StopTimeout", &c.StopTimeout, 5*time.Second),
-		checkText("Name", c.Name, maxRelayName),
-	)
-	switch {
-	case err != nil:
-	case c.BatchSize > maxBatchSize:
-		err = fmt.Errorf("BatchSize is %d, over the limit of %d", c.BatchSize, maxBatchSize)
-	case c.MinBackoff > c.MaxBackoff:
-		err = fmt.Errorf("MinBackoff (%v) is over MaxBackoff (%v)", c.MinBackoff, c.MaxBackoff)
-	case c.Lease < shortestLease:
-		err = fmt.Errorf("the Lease is %v, under the limit of %v", c.Lease, shortestLease)
-	}
-	if err != nil {
-		return c, fmt.Errorf("outbox: invalid config: %w", err)
-	}
-	return c, nil
+// Publisher hands messages to a broker. It is called from many goroutines at once.
+type Publisher interface {
+	// Publish returns nil only once the broker has confirmed the message.
+	// It can mark its error as [Permanent] or [Unavailable].
+	Publish(ctx context.Context, message *Message) error
 }
 
-func setDefault[T int | time.Duration](name string, field *T, fallback T) error {
-	if *field < 0 {
-		return fmt.Errorf("%s is negative", name)
-	}
-	*field = cmp.Or(*field, fallback)
-	return nil
-}
+// PublisherFunc makes a function a [Publisher].
+type PublisherFunc func(ctx context.Context, message *Message) error
 
-// uniqueName tells one run from every other, so that none inherits another's partitions.
-func (c RelayConfig) uniqueName() string { return c.Name + "-" + strings.ToLower(rand.Text()[:10]) }
+// Publish calls f.
+func (f PublisherFunc) Publish(ctx context.Context, message *Message) error { return f(ctx, message) }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/gormbox/gormbox/internal/relay"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -29,7 +31,7 @@ type Config struct {
 
 // Forwarder delivers events at least once, and in order per key. Any number of them can share a store.
 type Forwarder struct {
-	relay *outbox.Relay
+	relay *relay.Relay
 }
 
 // NewForwarder returns a forwarder. It calls the publisher from many goroutines, and leaves closing it to the caller.
@@ -45,7 +47,11 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 	if err := config.CloudEvents.validate(); err != nil {
 		return nil, err
 	}
-	relay, err := outbox.NewRelay(store, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
+	internals, err := storeaccess.Find(store)
+	if err != nil {
+		return nil, err
+	}
+	r, err := relay.New(internals, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
 		msg := NewMessage(m)
 		config.CloudEvents.annotate(msg, m)
 		msg.SetContext(ctx)
@@ -54,7 +60,7 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 	if err != nil {
 		return nil, err
 	}
-	return &Forwarder{relay}, nil
+	return &Forwarder{r}, nil
 }
 
 // Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures

@@ -6,17 +6,23 @@ import (
 	"database/sql"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
 )
 
 // Dialect returns the dialect, for [dialects.New].
 func Dialect() dialects.Dialect { return &dialect }
 
+// maxSet is below the length at which MariaDB turns a list into a join, which reads and locks other rows.
+const maxSet = 999
+
+const _ uint = maxSet - relay.MaxExceptions // A scan's exceptions are one list.
+
 var dialect = sqldialect.Dialect{
 	Name:         "mysql",
-	Partitions:   64,
+	Partitions:   sqldialect.MaxPartitions,
 	Quote:        "`",
-	MaxSet:       999, // MariaDB turns a longer list into a join, which reads and locks other rows.
+	MaxSet:       maxSet,
 	HasLog:       true,
 	Inlines:      true,
 	MissingTable: "Error 1146",
@@ -34,7 +40,7 @@ var dialect = sqldialect.Dialect{
 		"id":        "CAST(_ AS BINARY)",
 		"hash":      "key_hash",
 		"size":      "size",
-		"partition": "(_ & 63)",
+		"partition": "(_ & {lastpartition})",
 		"random":    "RAND()",
 		"bigint":    "SIGNED",
 		"delete":    "DELETE _ FROM _ FORCE INDEX (PRIMARY)",

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -66,7 +67,7 @@ func checkEvents(ctx context.Context, db *sql.DB, table string) error {
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return fmt.Errorf("%w: %w: %s has no sequence; run ALTER TABLE %[3]s ALTER seq ADD GENERATED ALWAYS AS IDENTITY",
-			outbox.ErrIncompatible, outbox.ErrIncomplete, table)
+			outbox.ErrIncompatible, relay.ErrIncomplete, table)
 	case err != nil:
 		return err
 	case !inOrder:

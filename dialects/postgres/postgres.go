@@ -14,7 +14,7 @@ func Dialect() dialects.Dialect { return &dialect }
 
 var dialect = sqldialect.Dialect{
 	Name:          "postgres",
-	Partitions:    64,
+	Partitions:    sqldialect.MaxPartitions,
 	Quote:         `"`,
 	Numbered:      true,
 	MaxSet:        10_000,
@@ -40,7 +40,7 @@ var dialect = sqldialect.Dialect{
 		"hash": `(CASE WHEN aggregate_type = '' AND aggregate_id = '' THEN uuid_hash_extended(id, 0)
 			ELSE hashtextextended(aggregate_id, hashtext(aggregate_type)) END)`,
 		"size":      "(octet_length(payload) + COALESCE(octet_length(metadata), 0))",
-		"partition": "(_ & 63)::int",
+		"partition": "(_ & {lastpartition})::int",
 		"random":    "random()",
 		"bigint":    "BIGINT",
 		"delete":    "DELETE FROM _",

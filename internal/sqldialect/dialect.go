@@ -12,7 +12,7 @@ const MaxPartitions = 64
 // Dialect is the SQL that differs between databases. Its statements are templates: see [Renderer].
 type Dialect struct {
 	Name string
-	// Partitions is a power of two, at most [MaxPartitions].
+	// Partitions is a power of two, at most [MaxPartitions]. The first migration makes a row for each.
 	Partitions int
 	// Quote surrounds an identifier.
 	Quote string

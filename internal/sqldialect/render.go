@@ -41,7 +41,7 @@ func NewRenderer(dialect *Dialect, schema, prefix string) *Renderer {
 		schema = quote(schema) + "."
 	}
 	macros := maps.Clone(dialect.Macros)
-	macros["prefix"] = prefix
+	macros["prefix"], macros["lastpartition"] = prefix, strconv.Itoa(dialect.Partitions-1)
 	macros["earliest"], macros["latest"] = strconv.FormatInt(Earliest, 10), strconv.FormatInt(Latest, 10)
 	for _, table := range tables {
 		macros[table] = schema + quote(prefix+table)

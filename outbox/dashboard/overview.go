@@ -107,7 +107,7 @@ func (d *Dashboard) forwarders(r *http.Request) (page, error) {
 		colour[name] = fmt.Sprint("c", i%colours)
 	}
 	return page{Template: "forwarders", Title: "Forwarders", Tab: "forwarders", Live: true, Data: struct {
-		outbox.Survey
+		outbox.Status
 		Colour map[string]string
-	}{status.Survey, colour}}, err
+	}{status, colour}}, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"testing"
-	"time"
 
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
@@ -65,52 +64,4 @@ func Decode[E outbox.Event](tb testing.TB, messages []outbox.Message) (events []
 		events = append(events, event)
 	}
 	return events
-}
-
-// Deliver publishes the committed events now, one at a time and in order, until none is left: delayed
-// ones too, and those that the publisher stores meanwhile. It returns them. The publisher may be nil.
-// A publish error fails the test. No forwarder may run on the store.
-func Deliver(tb testing.TB, store outbox.Store, publisher outbox.Publisher) (delivered []outbox.Message) {
-	tb.Helper()
-	const name, batch = "outboxtest", 100
-	ctx := tb.Context()
-	check := func(err error) {
-		tb.Helper()
-		if err != nil {
-			tb.Fatalf("outboxtest: %v", err)
-		}
-	}
-	if tables, ok := store.(interface{ Migrate(context.Context) error }); ok {
-		check(tables.Migrate(ctx)) // The test's cleaner may have emptied the partitions table.
-	}
-	check(store.Heartbeat(ctx, name, time.Hour))
-	defer func() { check(store.Heartbeat(ctx, name, 0)) }()
-	survey, err := store.Survey(ctx)
-	check(err)
-	if len(survey.Forwarders) > 1 {
-		tb.Fatalf("outboxtest: stop the forwarders first: %v", survey.Forwarders)
-	}
-	check(store.Claim(ctx, name, len(survey.Partitions)))
-	survey, err = store.Survey(ctx)
-	check(err)
-	var leases []outbox.Lease
-	for _, partition := range survey.Partitions {
-		leases = append(leases, partition.Lease)
-	}
-	for {
-		refs, err := store.Scan(ctx, outbox.Scan{Leases: leases, Limit: batch})
-		if check(err); len(refs) == 0 {
-			return delivered
-		}
-		records, err := store.Load(ctx, leases, refs)
-		check(err)
-		var outcomes []outbox.Outcome
-		for _, record := range records {
-			if check(record.Unreadable); publisher != nil {
-				check(publisher.Publish(ctx, &record.Message))
-			}
-			delivered, outcomes = append(delivered, record.Message), append(outcomes, outbox.Outcome{Ref: record.Ref, ID: record.ID, Verdict: outbox.Delete})
-		}
-		check(store.Complete(ctx, outcomes))
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormbox/gormbox/internal/progress"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -109,22 +110,12 @@ type lossyConn struct {
 	armed *atomic.Bool
 }
 
-func (c lossyConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
-	tx, err := c.Conn.(driver.ConnBeginTx).BeginTx(ctx, options)
-	return lossyTx{tx, c.armed}, err
-}
-
-type lossyTx struct {
-	driver.Tx
-	armed *atomic.Bool
-}
-
-func (tx lossyTx) Commit() error {
-	err := tx.Tx.Commit()
-	if err == nil && tx.armed.Swap(false) {
-		return driver.ErrBadConn
+func (c lossyConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	result, err := c.Conn.(driver.ExecerContext).ExecContext(ctx, query, args)
+	if err == nil && query == "COMMIT" && c.armed.Swap(false) {
+		return nil, driver.ErrBadConn
 	}
-	return err
+	return result, err
 }
 
 func TestReplayRepeatsNoUnconfirmedCommit(t *testing.T) {
@@ -192,7 +183,7 @@ func TestOddValuesBreakNoInspection(t *testing.T) {
 			entry, err := o.Show(ctx, outbox.Filter{})
 			require.NoError(t, err)
 			require.True(t, entry.Unordered)
-			peeked, err := o.Peek(ctx, o.DB)
+			peeked, err := storeaccess.Of(o).Peek(ctx, o.DB)
 			require.NoError(t, err)
 			require.True(t, peeked[0].Unordered)
 		}

@@ -9,10 +9,19 @@ import (
 	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/dialects/postgres"
 	"github.com/gormbox/gormbox/dialects/sqlite"
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/storetest"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
+
+// subject is a real store with both of its sides. The methods of the relay's side are the nearer.
+type subject struct {
+	relay.Store
+	filler
+}
+
+type filler struct{ testenv.Outbox }
 
 // conform runs the suite in one database, with a prefix for each test.
 func conform(t *testing.T, db *sql.DB, dialect dialects.Dialect, schema string) {
@@ -20,7 +29,7 @@ func conform(t *testing.T, db *sql.DB, dialect dialects.Dialect, schema string) 
 		store, err := dialects.New(db, dialect, dialects.Config{Prefix: testenv.Name("T") + "_", Schema: schema})
 		require.NoError(t, err)
 		require.NoError(t, store.Migrate(t.Context()))
-		return testenv.Outbox{Store: store, DB: db}
+		return subject{testenv.Internals(store), filler{testenv.Outbox{Store: store, DB: db}}}
 	})
 }
 

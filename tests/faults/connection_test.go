@@ -111,17 +111,16 @@ func TestSilentConnectionsAreDropped(t *testing.T) {
 		o, s, sink := d.Outbox(t), newSilencer(t, d), &testenv.Sink{}
 		pool := s.database.Open(t)
 		fillPool(t, pool, "SELECT 1")
-		relay, err := outbox.NewRelay(o.WithPool(pool), sink, outbox.RelayConfig{Logger: testenv.Quiet, Lease: 2 * time.Second})
-		require.NoError(t, err)
-		require.ErrorContains(t, relay.Ready(), "not running")
-		testenv.Background(t, relay.Run)
-		testenv.Eventually(t, "it is ready", func() bool { return relay.Ready() == nil })
+		forwarder := testenv.NewRelay(t, o.WithPool(pool), sink, outbox.RelayConfig{Logger: testenv.Quiet, Lease: 2 * time.Second})
+		require.ErrorContains(t, forwarder.Ready(), "not running")
+		testenv.Background(t, forwarder.Run)
+		testenv.Eventually(t, "it is ready", func() bool { return forwarder.Ready() == nil })
 
 		s.generation.Add(1)
 		put(t, o, event("1", "x"))
-		testenv.Eventually(t, "it says what is wrong", func() bool { return relay.Ready() != nil })
+		testenv.Eventually(t, "it says what is wrong", func() bool { return forwarder.Ready() != nil })
 		testenv.AwaitCount(t, o, outbox.Pending, 0)
-		testenv.Eventually(t, "it is ready again", func() bool { return relay.Ready() == nil })
+		testenv.Eventually(t, "it is ready again", func() bool { return forwarder.Ready() == nil })
 	})
 }
 

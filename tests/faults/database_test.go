@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -46,18 +47,18 @@ func TestCutConnections(t *testing.T) {
 
 // victimStore loses every third transaction, as the victim of a deadlock does.
 type victimStore struct {
-	outbox.Store
+	relay.Store
 	calls atomic.Int32
 }
 
-func (s *victimStore) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
+func (s *victimStore) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) error {
 	if s.loses() {
 		return errRefused
 	}
 	return s.Store.Settle(ctx, leases, outcomes)
 }
 
-func (s *victimStore) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+func (s *victimStore) Complete(ctx context.Context, outcomes []relay.Outcome) error {
 	if s.loses() {
 		return errRefused
 	}
@@ -71,7 +72,7 @@ func TestWritersForwardersAndCleanUpTogether(t *testing.T) {
 		var calls atomic.Int32
 		sink, _ := refusing(errRefused, func(*outbox.Message) bool { return calls.Add(1)%50 == 0 })
 		for range 2 {
-			testenv.Relay(t, &victimStore{Store: o}, sink, outbox.RelayConfig{Retention: time.Millisecond, MinBackoff: time.Millisecond})
+			testenv.Relay(t, &victimStore{Store: testenv.Internals(o)}, sink, outbox.RelayConfig{Retention: time.Millisecond, MinBackoff: time.Millisecond})
 		}
 		var writers errgroup.Group
 		_, want := testenv.Grid(8, 100)
@@ -132,9 +133,8 @@ func TestRunReportsMissingTables(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		store, err := dialects.New(d.Open(t), d.Dialect(), dialects.Config{})
 		require.NoError(t, err)
-		relay, err := outbox.NewRelay(store, &testenv.Sink{}, outbox.RelayConfig{})
-		require.NoError(t, err)
-		err = relay.Run(t.Context())
+		forwarder := testenv.NewRelay(t, store, &testenv.Sink{}, outbox.RelayConfig{})
+		err = forwarder.Run(t.Context())
 		require.ErrorIs(t, err, outbox.ErrIncompatible)
 		require.ErrorContains(t, err, "gormbox migrate")
 	})

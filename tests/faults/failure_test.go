@@ -199,7 +199,7 @@ func TestUnreadableRowBecomesADeadLetter(t *testing.T) {
 func TestWaitingEventsLeaveTheHotPath(t *testing.T) {
 	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
 		sink, _ := refusing(outbox.Permanent(errRefused), func(m *outbox.Message) bool { return !strings.HasPrefix(m.Key.ID, "free") })
-		counted := &countingStore{Store: o}
+		counted := &countingStore{Store: testenv.Internals(o)}
 		messages, _ := testenv.Grid(5, 1000)
 		put(t, o, messages...)
 		testenv.Relay(t, counted, sink, outbox.RelayConfig{})

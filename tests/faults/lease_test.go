@@ -11,15 +11,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 // awaitOwners waits until n forwarders share all partitions evenly.
-func awaitOwners(t *testing.T, store outbox.Store, n int) {
+func awaitOwners(t *testing.T, store storeaccess.Holder, n int) {
 	t.Helper()
 	testenv.Eventually(t, "the partitions are shared evenly", func() bool {
-		survey, err := store.Survey(t.Context())
+		survey, err := testenv.Internals(store).Survey(t.Context())
 		require.NoError(t, err)
 		var shares []int
 		for _, forwarder := range survey.Forwarders {
@@ -30,11 +32,11 @@ func awaitOwners(t *testing.T, store outbox.Store, n int) {
 }
 
 type countingStore struct {
-	outbox.Store
+	relay.Store
 	listed atomic.Int64
 }
 
-func (s *countingStore) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+func (s *countingStore) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error) {
 	refs, err := s.Store.Scan(ctx, scan)
 	s.listed.Add(int64(len(refs)))
 	return refs, err
@@ -64,7 +66,7 @@ func TestForwardersComeAndGoWithoutDuplicates(t *testing.T) {
 
 // pausedStore stands still from its forwarder's first write until resume is closed, and reports that write's result.
 type pausedStore struct {
-	outbox.Store
+	relay.Store
 	paused atomic.Bool
 	resume chan struct{}
 	result chan error
@@ -77,7 +79,7 @@ func (s *pausedStore) Heartbeat(ctx context.Context, forwarder string, lease tim
 	return s.Store.Heartbeat(ctx, forwarder, lease)
 }
 
-func (s *pausedStore) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) (err error) {
+func (s *pausedStore) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) (err error) {
 	if !s.paused.Swap(true) {
 		defer func() { s.result <- err }()
 	}
@@ -89,7 +91,7 @@ func TestPausedForwarderCannotOverwriteItsSuccessor(t *testing.T) {
 	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
 		messages, want := testenv.Grid(1, 10)
 		put(t, o, messages...)
-		store := &pausedStore{Store: o, resume: make(chan struct{}), result: make(chan error, 1)}
+		store := &pausedStore{Store: testenv.Internals(o), resume: make(chan struct{}), result: make(chan error, 1)}
 		sink, mended := refusing(outbox.Permanent(errRefused), firstOfKeyZero)
 		testenv.Relay(t, store, sink, outbox.RelayConfig{Lease: 2 * time.Second})
 		testenv.Eventually(t, "it is about to record a dead letter", store.paused.Load)
@@ -98,7 +100,7 @@ func TestPausedForwarderCannotOverwriteItsSuccessor(t *testing.T) {
 		// It resumes while its successor is publishing that event.
 		resume := sync.OnceFunc(func() {
 			close(store.resume)
-			assert.ErrorIs(t, <-store.result, outbox.ErrLeaseLost)
+			assert.ErrorIs(t, <-store.result, relay.ErrLeaseLost)
 		})
 		testenv.Relay(t, o, outbox.PublisherFunc(func(ctx context.Context, m *outbox.Message) error {
 			resume()

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/outboxtest"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -56,11 +57,11 @@ var resetSequence = map[testenv.Kind]string{
 
 // lateStore records no delivery until a channel is closed.
 type lateStore struct {
-	outbox.Store
+	relay.Store
 	until chan struct{}
 }
 
-func (s lateStore) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+func (s lateStore) Complete(ctx context.Context, outcomes []relay.Outcome) error {
 	<-s.until
 	return s.Store.Complete(ctx, outcomes)
 }
@@ -71,7 +72,7 @@ func TestDeliveriesDeleteNoOtherEventAtTheirPositions(t *testing.T) {
 		messages, want := testenv.Grid(100, 20)
 		put(t, o, messages[:1000]...)
 		rewound := make(chan struct{})
-		testenv.Relay(t, lateStore{o, rewound}, sink, outbox.RelayConfig{})
+		testenv.Relay(t, lateStore{testenv.Internals(o), rewound}, sink, outbox.RelayConfig{})
 		sink.Await(t, 1000)
 		exec(t, o.DB, "DELETE FROM outbox_events", resetSequence[d.Kind])
 		put(t, o, messages[1000:]...)
@@ -126,13 +127,13 @@ func TestSequenceIsResetBelowPendingEvents(t *testing.T) {
 func TestWatermarkHidesNothingAfterAReset(t *testing.T) {
 	on(t, postgres, func(t *testing.T, d testenv.Database) {
 		o, ctx := d.Outbox(t), t.Context()
-		var all []outbox.Lease
+		var all []relay.Lease
 		for partition := range 64 {
-			all = append(all, outbox.Lease{Partition: partition})
+			all = append(all, relay.Lease{Partition: partition})
 		}
 		scan := func() int {
 			time.Sleep(25 * time.Millisecond)
-			refs, err := o.Scan(ctx, outbox.Scan{Leases: all, Limit: 10_000})
+			refs, err := testenv.Internals(o).Scan(ctx, relay.Scan{Leases: all, Limit: 10_000})
 			require.NoError(t, err)
 			return len(refs)
 		}
@@ -165,32 +166,30 @@ func TestEmptiedTablesAreMended(t *testing.T) {
 		clean()
 		require.Len(t, outboxtest.Deliver(t, o, nil), 1)
 
-		relay, err := outbox.NewRelay(o, sink, outbox.RelayConfig{Logger: testenv.Quiet})
-		require.NoError(t, err)
-		testenv.Background(t, relay.Run)
+		forwarder := testenv.NewRelay(t, o, sink, outbox.RelayConfig{Logger: testenv.Quiet})
+		testenv.Background(t, forwarder.Run)
 		awaitOwners(t, o, 1)
 		clean()
-		awaitTrouble(t, relay, "rows of the partitions table are missing")
+		awaitTrouble(t, forwarder, "rows of the partitions table are missing")
 		require.NoError(t, o.Migrate(t.Context()))
 		sink.Await(t, 1)
 	})
 }
 
-func awaitTrouble(t *testing.T, relay *outbox.Relay, cause string) {
-	testenv.Eventually(t, "the forwarder says that "+cause, func() bool { return strings.Contains(fmt.Sprint(relay.Ready()), cause) })
+func awaitTrouble(t *testing.T, forwarder *relay.Relay, cause string) {
+	testenv.Eventually(t, "the forwarder says that "+cause, func() bool { return strings.Contains(fmt.Sprint(forwarder.Ready()), cause) })
 }
 
 func TestForwarderOutlastsTheGapInARestore(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, d testenv.Database) {
 		o, sink := d.Outbox(t), &testenv.Sink{}
-		relay, err := outbox.NewRelay(o, sink, outbox.RelayConfig{Logger: testenv.Quiet})
-		require.NoError(t, err)
-		testenv.Background(t, relay.Run)
+		forwarder := testenv.NewRelay(t, o, sink, outbox.RelayConfig{Logger: testenv.Quiet})
+		testenv.Background(t, forwarder.Run)
 		awaitOwners(t, o, 1)
 		for _, table := range []string{"partitions", "events", "parked", "delivered", "forwarders", "inbox", "migrations"} {
 			exec(t, o.DB, "DROP TABLE outbox_"+table)
 		}
-		awaitTrouble(t, relay, "cannot use the database")
+		awaitTrouble(t, forwarder, "cannot use the database")
 		require.NoError(t, o.Migrate(t.Context()))
 		put(t, o, event("1", "x"))
 		sink.Await(t, 1)

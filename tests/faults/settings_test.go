@@ -11,6 +11,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -27,7 +28,7 @@ func withSetting(d testenv.Database, setting string) testenv.Database {
 }
 
 // passThroughEveryTable fails, holds, delivers, retains and expires events.
-func passThroughEveryTable(t *testing.T, o testenv.Outbox, store outbox.Store, events int) {
+func passThroughEveryTable(t *testing.T, o testenv.Outbox, store storeaccess.Holder, events int) {
 	sink, mended := refusing(errRefused, firstOfKeyZero)
 	messages, want := testenv.Grid(events/4, 4)
 	put(t, o, messages...)
@@ -66,12 +67,11 @@ func TestUserWithTableRightsAloneWorks(t *testing.T) {
 	passThroughEveryTable(t, o, withSetting(server, "role="+name).Outbox(t), 2000)
 }
 
-func refusal(t *testing.T, store outbox.Store) error {
-	relay, err := outbox.NewRelay(store, &testenv.Sink{}, outbox.RelayConfig{})
-	require.NoError(t, err)
+func refusal(t *testing.T, store storeaccess.Holder) error {
+	forwarder := testenv.NewRelay(t, store, &testenv.Sink{}, outbox.RelayConfig{})
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
-	err = relay.Run(ctx)
+	err := forwarder.Run(ctx)
 	require.ErrorIs(t, err, outbox.ErrIncompatible)
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/outboxtest"
+	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 func TestRetries(t *testing.T) {
@@ -165,7 +166,7 @@ func TestTransactions(t *testing.T) {
 			store, err := gormplugin.Store(a.db)
 			a.NoError(err)
 			wake, order := make(chan struct{}, 1), with(a.existing(), "a")
-			defer store.Notify(wake)()
+			defer testenv.Internals(store).Notify(wake)()
 			a.undone(func(tx *gorm.DB) *gorm.DB { return tx.Save(order) })
 			a.Empty(wake)
 			a.ok(a.db.Save(order))

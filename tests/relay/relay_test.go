@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/storetest"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -73,7 +74,7 @@ func TestSecondOutageLeavesTheBacklogToo(t *testing.T) {
 
 type slowSampleStore struct{ *storetest.Fake }
 
-func (slowSampleStore) Sample(ctx context.Context, _ []outbox.Lease, _ int) ([]outbox.Ref, error) {
+func (slowSampleStore) Sample(ctx context.Context, _ []relay.Lease, _ int) ([]relay.Ref, error) {
 	<-ctx.Done()
 	return nil, ctx.Err()
 }
@@ -97,7 +98,7 @@ func TestLargeBacklogDoesNotDelayTheRecovery(t *testing.T) {
 
 type slowDiskStore struct{ *storetest.Fake }
 
-func (s slowDiskStore) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+func (s slowDiskStore) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error) {
 	refs, err := s.Fake.Scan(ctx, scan)
 	select {
 	case <-time.After(time.Duration(len(refs)) * 100 * time.Millisecond):
@@ -265,7 +266,7 @@ type loadCounter struct {
 	loads atomic.Int64
 }
 
-func (s *loadCounter) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
+func (s *loadCounter) Load(ctx context.Context, leases []relay.Lease, refs []relay.Ref) ([]*relay.Record, error) {
 	s.loads.Add(1)
 	return s.Fake.Load(ctx, leases, refs)
 }
@@ -294,7 +295,7 @@ func TestConfigErrorsNameTheField(t *testing.T) {
 		"MinBackoff":  {MinBackoff: time.Minute, MaxBackoff: time.Second},
 		"Lease":       {Lease: 10},
 	} {
-		_, err := outbox.NewRelay(storetest.NewFake(), &testenv.Sink{}, config)
+		_, err := relay.New(storetest.NewFake(), &testenv.Sink{}, config)
 		require.ErrorContains(t, err, field)
 	}
 }

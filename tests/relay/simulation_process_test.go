@@ -6,12 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
 // process is one relay's view of the world: its calls take time, fail, and stand still while it is paused.
 type process struct {
-	outbox.Store
+	relay.Store
 	world  *world
 	name   string
 	killed atomic.Bool
@@ -74,27 +75,27 @@ func (p *process) Heartbeat(ctx context.Context, forwarder string, lease time.Du
 	return p.call("heartbeat", func() error { return p.Store.Heartbeat(ctx, forwarder, lease) })
 }
 
-func (p *process) Survey(ctx context.Context) (outbox.Survey, error) {
-	return ask(p, "survey", func() (outbox.Survey, error) { return p.Store.Survey(ctx) })
+func (p *process) Survey(ctx context.Context) (relay.Survey, error) {
+	return ask(p, "survey", func() (relay.Survey, error) { return p.Store.Survey(ctx) })
 }
 
 func (p *process) Claim(ctx context.Context, forwarder string, n int) error {
 	return p.call("claim", func() error { return p.Store.Claim(ctx, forwarder, n) })
 }
 
-func (p *process) Release(ctx context.Context, leases []outbox.Lease) error {
+func (p *process) Release(ctx context.Context, leases []relay.Lease) error {
 	return p.call("release", func() error { return p.Store.Release(ctx, leases) })
 }
 
-func (p *process) Scan(ctx context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
-	return ask(p, "scan", func() ([]outbox.Ref, error) { return p.Store.Scan(ctx, scan) })
+func (p *process) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error) {
+	return ask(p, "scan", func() ([]relay.Ref, error) { return p.Store.Scan(ctx, scan) })
 }
 
-func (p *process) Sample(ctx context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
-	return ask(p, "sample", func() ([]outbox.Ref, error) { return p.Store.Sample(ctx, leases, limit) })
+func (p *process) Sample(ctx context.Context, leases []relay.Lease, limit int) ([]relay.Ref, error) {
+	return ask(p, "sample", func() ([]relay.Ref, error) { return p.Store.Sample(ctx, leases, limit) })
 }
 
-func (p *process) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, err error) {
+func (p *process) Due(ctx context.Context, scan relay.DueScan) (refs []relay.Ref, next time.Duration, err error) {
 	err = p.call("due", func() (err error) {
 		refs, next, err = p.Store.Due(ctx, scan)
 		return err
@@ -102,14 +103,14 @@ func (p *process) Due(ctx context.Context, scan outbox.DueScan) (refs []outbox.R
 	return refs, next, err
 }
 
-func (p *process) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
-	return ask(p, "load", func() ([]*outbox.Record, error) { return p.Store.Load(ctx, leases, refs) })
+func (p *process) Load(ctx context.Context, leases []relay.Lease, refs []relay.Ref) ([]*relay.Record, error) {
+	return ask(p, "load", func() ([]*relay.Record, error) { return p.Store.Load(ctx, leases, refs) })
 }
 
-func (p *process) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+func (p *process) Complete(ctx context.Context, outcomes []relay.Outcome) error {
 	return p.call("complete", func() error { return p.Store.Complete(ctx, outcomes) })
 }
 
-func (p *process) Settle(ctx context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
+func (p *process) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) error {
 	return p.call("settle", func() error { return p.Store.Settle(ctx, leases, outcomes) })
 }

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/storetest"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -258,13 +259,13 @@ func (w *world) forward(ctx context.Context, slot int) {
 	dice := w.dice("forwarder", slot)
 	for life := 0; ctx.Err() == nil; life++ {
 		p := &process{Store: w.store, world: w, name: fmt.Sprint(slot, "/", life), calls: map[string]int{}}
-		relay, err := outbox.NewRelay(p, p, w.config)
+		forwarder, err := relay.New(p, p, w.config)
 		if err != nil {
 			panic(err)
 		}
 		running, stop := context.WithCancel(ctx)
 		done := make(chan error)
-		go func() { done <- relay.Run(running) }()
+		go func() { done <- forwarder.Run(running) }()
 		for time.Sleep(upTo(dice, 20*time.Second)); w.stormy() && !w.gentle && dice.IntN(2) == 0; time.Sleep(upTo(dice, 10*time.Second)) {
 			p.pause(upTo(dice, 25*time.Second))
 		}

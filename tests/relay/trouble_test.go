@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/storetest"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -31,14 +32,14 @@ func (s *troubledStore) enter(call string) error {
 	return s.fault()
 }
 
-func (s *troubledStore) Load(ctx context.Context, leases []outbox.Lease, refs []outbox.Ref) ([]*outbox.Record, error) {
+func (s *troubledStore) Load(ctx context.Context, leases []relay.Lease, refs []relay.Ref) ([]*relay.Record, error) {
 	if err := s.enter("load events"); err != nil {
 		return nil, err
 	}
 	return s.Fake.Load(ctx, leases, refs)
 }
 
-func (s *troubledStore) Complete(ctx context.Context, outcomes []outbox.Outcome) error {
+func (s *troubledStore) Complete(ctx context.Context, outcomes []relay.Outcome) error {
 	if err := s.enter("record deliveries"); err != nil {
 		return err
 	}
@@ -64,17 +65,16 @@ func TestForwarderThatCannotWorkSaysSoAndMakesWay(t *testing.T) {
 	eachTrouble(t, func(t *testing.T, store *troubledStore) {
 		var log bytes.Buffer
 		sink := &testenv.Sink{}
-		relay, err := outbox.NewRelay(store, sink, outbox.RelayConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		require.NoError(t, err)
-		stop := testenv.Background(t, relay.Run)
+		forwarder := testenv.NewRelay(t, store, sink, outbox.RelayConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		stop := testenv.Background(t, forwarder.Run)
 		stopPeer := testenv.Relay(t, store.Fake, sink, outbox.RelayConfig{})
 		time.Sleep(5 * time.Second)
-		require.NoError(t, relay.Ready())
+		require.NoError(t, forwarder.Ready())
 
 		messages, want := testenv.Grid(50, 4)
 		require.NoError(t, store.Put(t.Context(), messages...))
 		time.Sleep(11 * time.Second)
-		require.ErrorContains(t, relay.Ready(), "cannot "+store.call)
+		require.ErrorContains(t, forwarder.Ready(), "cannot "+store.call)
 		time.Sleep(25 * time.Second)
 		require.Equal(t, want, sink.Firsts())
 		left, err := store.Count(t.Context(), outbox.Filter{State: outbox.Pending})
@@ -86,7 +86,7 @@ func TestForwarderThatCannotWorkSaysSoAndMakesWay(t *testing.T) {
 		require.NoError(t, store.Put(t.Context(), testenv.Event("new", "x")))
 		time.Sleep(time.Minute)
 		require.Contains(t, sink.Firsts(), "new")
-		require.NoError(t, relay.Ready())
+		require.NoError(t, forwarder.Ready())
 		stop()
 		require.Contains(t, log.String(), "gives up its partitions")
 	})
@@ -95,12 +95,11 @@ func TestForwarderThatCannotWorkSaysSoAndMakesWay(t *testing.T) {
 func TestRunReturnsWhateverTheStoreDoes(t *testing.T) {
 	eachTrouble(t, func(t *testing.T, store *troubledStore) {
 		require.NoError(t, store.Put(t.Context(), testenv.Event("1", "x")))
-		relay, err := outbox.NewRelay(store, &testenv.Sink{}, outbox.RelayConfig{Logger: testenv.Quiet})
-		require.NoError(t, err)
+		forwarder := testenv.NewRelay(t, store, &testenv.Sink{}, outbox.RelayConfig{Logger: testenv.Quiet})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		start := time.Now()
-		err = relay.Run(ctx)
+		err := forwarder.Run(ctx)
 		require.Equal(t, store.call == "record deliveries", err != nil, err)
 		require.LessOrEqual(t, time.Since(start), 6*time.Second)
 	})

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -16,7 +17,7 @@ func scanListsInOrder(s *suite) {
 	messages, _ := testenv.Grid(50, 50)
 	records := s.put(messages...)
 	s.Len(records, len(messages))
-	var everyOther []outbox.Ref
+	var everyOther []relay.Ref
 	for i, record := range records {
 		s.Equal(messages[i].Key, record.Key)
 		s.Equal(messages[i].Payload, record.Payload)
@@ -29,37 +30,37 @@ func scanListsInOrder(s *suite) {
 	for i, record := range s.load(everyOther) {
 		s.Equal(everyOther[i], record.Ref)
 	}
-	s.Equal([]outbox.Ref{records[1].Ref}, s.scan(outbox.Scan{Except: []int64{records[0].Hash}, Limit: 1}))
+	s.Equal([]relay.Ref{records[1].Ref}, s.scan(relay.Scan{Except: []int64{records[0].Hash}, Limit: 1}))
 	total := 0
 	for _, lease := range s.leases {
-		for _, ref := range s.scan(outbox.Scan{Leases: []outbox.Lease{lease}, Limit: 5000}) {
+		for _, ref := range s.scan(relay.Scan{Leases: []relay.Lease{lease}, Limit: 5000}) {
 			s.Equal(lease.Partition, ref.Partition)
 			total++
 		}
 	}
 	s.Equal(len(messages), total)
 
-	s.complete(outcome(records[1], outbox.Delete))
-	_, err := s.store.Load(s.ctx, s.leases, []outbox.Ref{records[0].Ref, records[1].Ref, records[2].Ref})
-	s.ErrorIs(err, outbox.ErrGone)
+	s.complete(outcome(records[1], relay.Delete))
+	_, err := s.store.Load(s.ctx, s.leases, []relay.Ref{records[0].Ref, records[1].Ref, records[2].Ref})
+	s.ErrorIs(err, relay.ErrGone)
 }
 
 // The outcomes are those of another event, which had the position before a failover.
 func positionIsNoIdentity(s *suite) {
 	records := s.put(event("1", "pending"), event("2", "parked"))
-	s.settle(failed(records[1], outbox.Hold, 0))
-	for _, record := range []*outbox.Record{records[0], s.due()[0]} {
+	s.settle(failed(records[1], relay.Hold, 0))
+	for _, record := range []*relay.Record{records[0], s.due()[0]} {
 		other := *record
 		other.ID = "018f3a5e-7c1d-7b2a-9f00-0123456789ab"
 		other.Stamp++
-		_, err := s.store.Load(s.ctx, s.leases, []outbox.Ref{other.Ref})
-		s.ErrorIs(err, outbox.ErrGone)
-		for _, verdict := range []outbox.Verdict{outbox.Delete, outbox.Retain, outbox.Hold, outbox.Bury} {
+		_, err := s.store.Load(s.ctx, s.leases, []relay.Ref{other.Ref})
+		s.ErrorIs(err, relay.ErrGone)
+		for _, verdict := range []relay.Verdict{relay.Delete, relay.Retain, relay.Hold, relay.DeadLetter} {
 			s.settle(failed(&other, verdict, time.Hour))
 		}
 		if !record.Parked {
-			s.settle(outcome(&other, outbox.Wait), outcome(&other, outbox.Postpone))
-			s.complete(outcome(&other, outbox.Delete), outcome(&other, outbox.Retain))
+			s.settle(outcome(&other, relay.Wait), outcome(&other, relay.Postpone))
+			s.complete(outcome(&other, relay.Delete), outcome(&other, relay.Retain))
 		}
 	}
 	s.Equal([]string{"pending"}, payloads(s.put()))
@@ -82,19 +83,19 @@ func loadIsExact(s *suite) {
 	s.Equal("orders", records[2].Topic)
 	s.Equal(1<<20, records[2].Size)
 
-	s.settle(failed(records[0], outbox.Hold, 0), failed(records[1], outbox.Hold, time.Hour))
+	s.settle(failed(records[0], relay.Hold, 0), failed(records[1], relay.Hold, time.Hour))
 	s.Equal(want, s.due()[0].Message)
 	s.True(s.put(want)[1].Blocked)
 }
 
 func heldEventBlocksItsKey(s *suite) {
-	s.settle(failed(s.put(event("é", "first"))[0], outbox.Hold, time.Hour))
+	s.settle(failed(s.put(event("é", "first"))[0], relay.Hold, time.Hour))
 	unordered := event("é", "unordered")
 	unordered.Unordered = true
 	for _, record := range s.put(event("é", "second"), event("É", ""), event("e", ""), event("é ", ""), unordered) {
 		s.Equal(string(record.Payload) == "second", record.Blocked, record.Key)
 	}
-	refs, next, err := s.store.Due(s.ctx, outbox.DueScan{Leases: s.leases, Limit: 10})
+	refs, next, err := s.store.Due(s.ctx, relay.DueScan{Leases: s.leases, Limit: 10})
 	s.NoError(err)
 	s.Empty(refs)
 	s.InDelta(time.Hour, next, float64(testenv.Patience))
@@ -103,13 +104,13 @@ func heldEventBlocksItsKey(s *suite) {
 
 func releasedKeyDrains(s *suite) {
 	records := s.put(event("1", "a"), event("1", "b"), event("1", "c"))
-	s.settle(failed(records[0], outbox.Hold, 0), outcome(records[1], outbox.Wait), outcome(records[2], outbox.Wait))
+	s.settle(failed(records[0], relay.Hold, 0), outcome(records[1], relay.Wait), outcome(records[2], relay.Wait))
 	s.True(s.survey().Due)
 	due := s.due()
 	s.Equal([]string{"a"}, payloads(due))
-	s.Equal([]int{3, 2}, []int{due[0].Attempts, due[0].Strikes})
+	s.Equal([]int{3, 2}, []int{due[0].Attempts, due[0].CountedFailures})
 
-	s.settle(outcome(due[0], outbox.Delete))
+	s.settle(outcome(due[0], relay.Delete))
 	due = s.due()
 	s.Equal([]string{"b", "c"}, payloads(due))
 	s.Equal([]bool{false, true}, []bool{due[0].Behind, due[1].Behind})
@@ -117,20 +118,20 @@ func releasedKeyDrains(s *suite) {
 	s.True(late.Blocked)
 
 	// The key is free by the time that the late event is put behind it.
-	s.settle(outcome(due[0], outbox.Delete), outcome(due[1], outbox.Delete))
-	s.settle(outcome(late, outbox.Wait))
+	s.settle(outcome(due[0], relay.Delete), outcome(due[1], relay.Delete))
+	s.settle(outcome(late, relay.Wait))
 	s.Equal([]string{"d"}, payloads(s.due()))
 }
 
 func manyReleasedKeysComeInLines(s *suite) {
 	messages, _ := testenv.Grid(150, 4)
-	var outcomes []outbox.Outcome
+	var outcomes []relay.Outcome
 	for _, record := range s.put(messages...) {
-		outcomes = append(outcomes, outcome(record, outbox.Wait))
+		outcomes = append(outcomes, outcome(record, relay.Wait))
 	}
 	s.settle(outcomes...)
 	for _, limit := range []int{8, 3000} {
-		scan := outbox.DueScan{Leases: s.leases, Except: map[outbox.Identity]bool{outcomes[0].Identity(): true}, Followers: true, Limit: limit}
+		scan := relay.DueScan{Leases: s.leases, Except: map[relay.Identity]bool{outcomes[0].Identity(): true}, Followers: true, Limit: limit}
 		refs, _, err := s.store.Due(s.ctx, scan)
 		s.NoError(err)
 		s.GreaterOrEqual(len(refs), min(limit, 149*4))
@@ -144,19 +145,19 @@ func manyReleasedKeysComeInLines(s *suite) {
 // An event that commits late, or whose delivery went unrecorded, joins a line ahead of those that the relay has read.
 func noLinePassesASecondHolder(s *suite) {
 	records := s.put(event("1", "late"), event("1", "a"), event("1", "b"), event("1", "c"))
-	s.settle(outcome(records[1], outbox.Wait), outcome(records[2], outbox.Wait), outcome(records[3], outbox.Wait))
+	s.settle(outcome(records[1], relay.Wait), outcome(records[2], relay.Wait), outcome(records[3], relay.Wait))
 	line := s.due()
-	s.settle(outcome(line[0], outbox.Delete), outcome(records[0], outbox.Wait))
-	s.settle(failed(line[1], outbox.Hold, time.Hour))
+	s.settle(outcome(line[0], relay.Delete), outcome(records[0], relay.Wait))
+	s.settle(failed(line[1], relay.Hold, time.Hour))
 	due := s.due()
 	s.Equal([]string{"late"}, payloads(due))
-	s.settle(outcome(due[0], outbox.Delete))
+	s.settle(outcome(due[0], relay.Delete))
 	s.Empty(s.due())
 }
 
 func deadLettersWait(s *suite) {
 	records := s.put(event("1", "a"), event("1", "b"))
-	s.settle(failed(records[0], outbox.Bury, 0), outcome(records[1], outbox.Wait))
+	s.settle(failed(records[0], relay.DeadLetter, 0), outcome(records[1], relay.Wait))
 	s.Empty(s.due())
 	s.Equal([]int{1, 1}, []int{s.count(outbox.Dead), s.count(outbox.Waiting)})
 
@@ -167,24 +168,24 @@ func deadLettersWait(s *suite) {
 	s.Equal([]string{"a", "b"}, payloads(due))
 	s.Zero(due[0].Attempts)
 
-	s.settle(failed(due[0], outbox.Bury, 0))
+	s.settle(failed(due[0], relay.DeadLetter, 0))
 	_, err = s.store.Discard(s.ctx, outbox.Filter{Key: records[0].Key})
 	s.NoError(err)
 	s.True(s.put(event("1", "c"))[0].Blocked, "only the owner releases a key")
 	due = s.due()
 	s.True(due[0].Discard)
-	s.settle(outcome(due[0], outbox.Delete))
+	s.settle(outcome(due[0], relay.Delete))
 	s.Equal([]string{"b"}, payloads(s.due()))
 }
 
 func skippedDeadLetterFreesKey(s *suite) {
 	records := s.put(event("1", "a"), event("1", "b"))
-	skipped := failed(records[0], outbox.Bury, 0)
+	skipped := failed(records[0], relay.DeadLetter, 0)
 	skipped.Failure.HoldsKey = false
-	s.settle(skipped, outcome(records[1], outbox.Wait))
+	s.settle(skipped, outcome(records[1], relay.Wait))
 	due := s.due()
 	s.Equal([]string{"b"}, payloads(due))
-	s.settle(outcome(due[0], outbox.Delete))
+	s.settle(outcome(due[0], relay.Delete))
 	s.False(s.put(event("1", "c"))[0].Blocked)
 }
 
@@ -194,7 +195,7 @@ func delayedEventsComeDue(s *suite) {
 	records := s.put(soon, late)
 	s.True(records[1].Early)
 	s.True(records[1].Unordered)
-	s.settle(outcome(records[0], outbox.Postpone), outcome(records[1], outbox.Postpone))
+	s.settle(outcome(records[0], relay.Postpone), outcome(records[1], relay.Postpone))
 	s.False(s.put(event("1", "now"))[0].Blocked)
 	testenv.Eventually(s.T, "the delay has passed", func() bool { return len(s.due()) > 0 })
 	s.Equal([]string{"soon"}, payloads(s.due()))
@@ -205,7 +206,7 @@ func sampleTakesHeads(s *suite) {
 	rare := event("rare", "0")
 	rare.Topic = "rare"
 	records := s.put(append(messages, rare)...)
-	s.settle(failed(records[0], outbox.Hold, time.Hour))
+	s.settle(failed(records[0], relay.Hold, time.Hour))
 	refs, err := s.store.Sample(s.ctx, s.leases, 8)
 	s.NoError(err)
 	s.LessOrEqual(len(refs), 8)
@@ -219,9 +220,9 @@ func sampleTakesHeads(s *suite) {
 
 func retainedEventsExpire(s *suite) {
 	records := s.put(event("1", "a"), event("2", "b"), event("3", "c"))
-	s.complete(outcome(records[0], outbox.Retain), outcome(records[1], outbox.Retain))
-	s.settle(failed(records[2], outbox.Hold, 0))
-	s.settle(outcome(s.due()[0], outbox.Retain))
+	s.complete(outcome(records[0], relay.Retain), outcome(records[1], relay.Retain))
+	s.settle(failed(records[2], relay.Hold, 0))
+	s.settle(outcome(s.due()[0], relay.Retain))
 	s.Equal([]int{0, 0, 3}, []int{s.count(outbox.Pending), s.count(outbox.Held), s.count(outbox.Delivered)})
 	removed, err := s.store.Expire(s.ctx, time.Hour, 10)
 	s.NoError(err)
@@ -232,4 +233,14 @@ func retainedEventsExpire(s *suite) {
 		s.LessOrEqual(removed, 2)
 		return s.count(outbox.Delivered) == 0
 	})
+}
+
+func unknownVerdictIsRefused(s *suite) {
+	record := s.put(event("1", "x"))[0]
+	for _, verdict := range []relay.Verdict{0, 99} {
+		outcomes := []relay.Outcome{outcome(record, verdict)}
+		s.ErrorContains(s.store.Complete(s.ctx, outcomes), "verdict")
+		s.ErrorContains(s.store.Settle(s.ctx, s.leases, outcomes), "verdict")
+	}
+	s.Len(s.put(), 1)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -23,7 +24,7 @@ type Fake struct {
 	mu         sync.Mutex
 	seq        int64
 	rows       []*fakeRow // in sequence order
-	partitions [fakePartitions]outbox.Partition
+	partitions [fakePartitions]relay.Partition
 	forwarders map[string]time.Time
 	listeners  map[chan<- struct{}]bool
 	claims     int64 // it makes the tokens, and no rewind sets it back
@@ -31,7 +32,7 @@ type Fake struct {
 }
 
 type fakeRow struct {
-	outbox.Record
+	relay.Record
 	state outbox.State // empty until the commit
 	place place
 	// at is when a pending event's delay ends, a parked one is due, or a delivered one was processed.
@@ -71,7 +72,7 @@ func (f *Fake) Begin(messages ...outbox.Message) (commit func(wake bool) bool) {
 		m.ID, m.Topic = cmp.Or(m.ID, strconv.FormatInt(f.seq, 10)), m.TopicOrDefault()
 		m.Unordered = m.Unordered || m.Delay > 0 || m.Key == outbox.Key{}
 		hash := int64(crc32.ChecksumIEEE([]byte(cmp.Or(m.Key.Type+m.Key.ID, m.ID))))
-		row.Message, row.Ref = m, outbox.Ref{Seq: f.seq, Stamp: int64(outbox.MarkOf(f.seq, m.ID).IDHash), Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
+		row.Message, row.Ref = m, relay.Ref{Seq: f.seq, Stamp: int64(outbox.MarkOf(f.seq, m.ID).IDHash), Hash: hash, Partition: int(hash % fakePartitions), Size: len(m.Payload)}
 		f.rows = append(f.rows, row)
 	}
 	rows := slices.Clone(f.rows[start:])
@@ -113,13 +114,13 @@ func (f *Fake) Put(_ context.Context, messages ...outbox.Message) error {
 	return nil
 }
 
-// Check implements [outbox.Store].
+// Check implements [relay.Store].
 func (*Fake) Check(context.Context) error { return nil }
 
-// Reconnect implements [outbox.Store]. There are no connections.
+// Reconnect implements [relay.Store]. There are no connections.
 func (*Fake) Reconnect(context.Context) {}
 
-// Notify implements [outbox.Store].
+// Notify implements [relay.Store].
 func (f *Fake) Notify(wake chan<- struct{}) (stop func()) {
 	defer f.lock()()
 	f.listeners[wake] = true
@@ -129,7 +130,7 @@ func (f *Fake) Notify(wake chan<- struct{}) (stop func()) {
 	}
 }
 
-// Heartbeat implements [outbox.Store].
+// Heartbeat implements [relay.Store].
 func (f *Fake) Heartbeat(_ context.Context, forwarder string, lease time.Duration) error {
 	defer f.lock()()
 	f.forwarders[forwarder] = time.Now().Add(lease)
@@ -138,8 +139,8 @@ func (f *Fake) Heartbeat(_ context.Context, forwarder string, lease time.Duratio
 
 func (f *Fake) dead(forwarder string) bool { return !f.forwarders[forwarder].After(time.Now()) }
 
-// Survey implements [outbox.Store].
-func (f *Fake) Survey(context.Context) (survey outbox.Survey, _ error) {
+// Survey implements [relay.Store].
+func (f *Fake) Survey(context.Context) (survey relay.Survey, _ error) {
 	defer f.lock()()
 	survey.Forwarders = slices.DeleteFunc(slices.Sorted(maps.Keys(f.forwarders)), f.dead)
 	for _, partition := range f.partitions {
@@ -152,7 +153,7 @@ func (f *Fake) Survey(context.Context) (survey outbox.Survey, _ error) {
 	return survey, nil
 }
 
-// Claim implements [outbox.Store].
+// Claim implements [relay.Store].
 func (f *Fake) Claim(_ context.Context, forwarder string, n int) error {
 	defer f.lock()()
 	f.claims++
@@ -164,8 +165,8 @@ func (f *Fake) Claim(_ context.Context, forwarder string, n int) error {
 	return nil
 }
 
-// Release implements [outbox.Store].
-func (f *Fake) Release(_ context.Context, leases []outbox.Lease) error {
+// Release implements [relay.Store].
+func (f *Fake) Release(_ context.Context, leases []relay.Lease) error {
 	defer f.lock()()
 	for _, lease := range leases {
 		if p := &f.partitions[lease.Partition]; p.Lease == lease {
@@ -175,8 +176,8 @@ func (f *Fake) Release(_ context.Context, leases []outbox.Lease) error {
 	return nil
 }
 
-func (f *Fake) lost(leases []outbox.Lease) bool {
-	return slices.ContainsFunc(leases, func(lease outbox.Lease) bool { return f.partitions[lease.Partition].Lease != lease })
+func (f *Fake) lost(leases []relay.Lease) bool {
+	return slices.ContainsFunc(leases, func(lease relay.Lease) bool { return f.partitions[lease.Partition].Lease != lease })
 }
 
 // Count implements [Subject]. It looks at the filter's state alone.
@@ -190,7 +191,7 @@ func (f *Fake) Retry(_ context.Context, filter outbox.Filter) (int, error) {
 	defer f.lock()()
 	rows := f.matching(filter)
 	for _, row := range rows {
-		row.state, row.Attempts, row.Strikes, row.at = outbox.Held, 0, 0, time.Now()
+		row.state, row.Attempts, row.CountedFailures, row.at = outbox.Held, 0, 0, time.Now()
 	}
 	return len(rows), nil
 }
@@ -220,7 +221,7 @@ func (f *Fake) matching(filter outbox.Filter) []*fakeRow {
 	})
 }
 
-// Expire implements [outbox.Store].
+// Expire implements [relay.Store].
 func (f *Fake) Expire(_ context.Context, retention time.Duration, limit int) (removed int, _ error) {
 	defer f.lock()()
 	f.rows = slices.DeleteFunc(f.rows, func(row *fakeRow) bool {

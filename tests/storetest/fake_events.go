@@ -3,9 +3,11 @@ package storetest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -18,8 +20,8 @@ func (f *Fake) where(matches func(*fakeRow) bool) (rows []*fakeRow) {
 	return rows
 }
 
-func (row *fakeRow) in(leases []outbox.Lease) bool {
-	return slices.ContainsFunc(leases, func(lease outbox.Lease) bool { return lease.Partition == row.Partition })
+func (row *fakeRow) in(leases []relay.Lease) bool {
+	return slices.ContainsFunc(leases, func(lease relay.Lease) bool { return lease.Partition == row.Partition })
 }
 
 func (row *fakeRow) scheduled() bool { return row.Parked && !row.at.IsZero() }
@@ -32,7 +34,7 @@ func (f *Fake) blocked(row *fakeRow) bool {
 	return !row.Parked && !row.Unordered && len(f.line(row.Key, first)) > 0
 }
 
-func (f *Fake) find(ref outbox.Ref) *fakeRow {
+func (f *Fake) find(ref relay.Ref) *fakeRow {
 	i, found := slices.BinarySearchFunc(f.rows, ref.Seq, func(row *fakeRow, seq int64) int { return cmp.Compare(row.Seq, seq) })
 	if !found || f.rows[i].Identity() != ref.Identity() || f.rows[i].Parked != ref.Parked || f.rows[i].state == outbox.Delivered {
 		return nil
@@ -40,23 +42,23 @@ func (f *Fake) find(ref outbox.Ref) *fakeRow {
 	return f.rows[i]
 }
 
-func refsOf(rows []*fakeRow, limit int) (refs []outbox.Ref) {
+func refsOf(rows []*fakeRow, limit int) (refs []relay.Ref) {
 	for _, row := range rows[:min(len(rows), limit)] {
 		refs = append(refs, row.Ref)
 	}
 	return refs
 }
 
-// Scan implements [outbox.Store].
-func (f *Fake) Scan(_ context.Context, scan outbox.Scan) ([]outbox.Ref, error) {
+// Scan implements [relay.Store].
+func (f *Fake) Scan(_ context.Context, scan relay.Scan) ([]relay.Ref, error) {
 	defer f.lock()()
 	return refsOf(f.where(func(row *fakeRow) bool {
 		return row.state == outbox.Pending && row.in(scan.Leases) && !slices.Contains(scan.Except, row.Hash)
 	}), scan.Limit), nil
 }
 
-// Sample implements [outbox.Store].
-func (f *Fake) Sample(_ context.Context, leases []outbox.Lease, limit int) ([]outbox.Ref, error) {
+// Sample implements [relay.Store].
+func (f *Fake) Sample(_ context.Context, leases []relay.Lease, limit int) ([]relay.Ref, error) {
 	defer f.lock()()
 	seen := map[outbox.Key]bool{}
 	free := f.where(func(row *fakeRow) bool {
@@ -78,8 +80,8 @@ func (f *Fake) Sample(_ context.Context, leases []outbox.Lease, limit int) ([]ou
 	return refsOf(free, limit), nil
 }
 
-// Due implements [outbox.Store].
-func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, next time.Duration, _ error) {
+// Due implements [relay.Store].
+func (f *Fake) Due(_ context.Context, scan relay.DueScan) (refs []relay.Ref, next time.Duration, _ error) {
 	defer f.lock()()
 	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Identity()] })
 	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return a.at.Compare(b.at) })
@@ -98,16 +100,16 @@ func (f *Fake) Due(_ context.Context, scan outbox.DueScan) (refs []outbox.Ref, n
 	return refs[:min(len(refs), scan.Limit)], next, nil
 }
 
-// Load implements [outbox.Store].
-func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref) (records []*outbox.Record, _ error) {
+// Load implements [relay.Store].
+func (f *Fake) Load(_ context.Context, leases []relay.Lease, refs []relay.Ref) (records []*relay.Record, _ error) {
 	defer f.lock()()
 	if f.lost(leases) {
-		return nil, outbox.ErrLeaseLost
+		return nil, relay.ErrLeaseLost
 	}
 	for _, ref := range refs {
 		row := f.find(ref)
 		if row == nil || row.state == "" {
-			return nil, outbox.ErrGone
+			return nil, relay.ErrGone
 		}
 		record := row.Record
 		record.Ref, record.Blocked, record.Discard = ref, f.blocked(row), row.state == discarded
@@ -118,31 +120,36 @@ func (f *Fake) Load(_ context.Context, leases []outbox.Lease, refs []outbox.Ref)
 	return records, nil
 }
 
-// Complete implements [outbox.Store].
-func (f *Fake) Complete(_ context.Context, outcomes []outbox.Outcome) error {
+// Complete implements [relay.Store].
+func (f *Fake) Complete(_ context.Context, outcomes []relay.Outcome) error {
 	defer f.lock()()
-	f.applyAll(outcomes)
-	return nil
+	return f.applyAll(outcomes)
 }
 
-func (f *Fake) applyAll(outcomes []outbox.Outcome) {
+func (f *Fake) applyAll(outcomes []relay.Outcome) error {
+	if slices.ContainsFunc(outcomes, func(o relay.Outcome) bool { return o.Verdict < relay.Delete || o.Verdict > relay.Postpone }) {
+		return errors.New("unknown verdict")
+	}
 	for _, outcome := range outcomes {
 		if row := f.find(outcome.Ref); row != nil && row.ID == outcome.ID {
 			f.apply(row, outcome)
 		}
 	}
+	return nil
 }
 
-// Settle implements [outbox.Store].
-func (f *Fake) Settle(_ context.Context, leases []outbox.Lease, outcomes []outbox.Outcome) error {
+// Settle implements [relay.Store].
+func (f *Fake) Settle(_ context.Context, leases []relay.Lease, outcomes []relay.Outcome) error {
 	defer f.lock()()
 	if f.lost(leases) {
-		return outbox.ErrLeaseLost
+		return relay.ErrLeaseLost
+	}
+	if err := f.applyAll(outcomes); err != nil {
+		return err
 	}
 	for _, lease := range leases {
 		f.partitions[lease.Partition].Lease = lease.Next()
 	}
-	f.applyAll(outcomes)
 	for _, outcome := range outcomes {
 		if waiting := f.line(outcome.Key, behind); len(waiting) > 0 && len(f.line(outcome.Key, first)) == 0 {
 			waiting[0].place, waiting[0].at = first, time.Unix(0, 0)
@@ -154,25 +161,25 @@ func (f *Fake) Settle(_ context.Context, leases []outbox.Lease, outcomes []outbo
 	return nil
 }
 
-func (f *Fake) apply(row *fakeRow, outcome outbox.Outcome) {
+func (f *Fake) apply(row *fakeRow, outcome relay.Outcome) {
 	switch failure := outcome.Failure; outcome.Verdict {
-	case outbox.Delete:
+	case relay.Delete:
 		f.rows = slices.DeleteFunc(f.rows, func(other *fakeRow) bool { return other == row })
-	case outbox.Retain:
+	case relay.Retain:
 		row.Parked, row.state, row.at = false, outbox.Delivered, time.Now()
-	case outbox.Wait:
+	case relay.Wait:
 		row.Parked, row.state, row.place, row.at = true, outbox.Waiting, behind, time.Time{}
-	case outbox.Postpone:
+	case relay.Postpone:
 		row.Parked, row.state = true, outbox.Delayed
-	case outbox.Hold, outbox.Bury:
+	case relay.Hold, relay.DeadLetter:
 		if row.state == discarded {
 			return
 		}
 		row.Parked, row.state, row.place, row.at = true, outbox.Dead, apart, time.Time{}
-		if row.Attempts, row.Strikes = failure.Attempts, failure.Strikes; failure.HoldsKey {
+		if row.Attempts, row.CountedFailures = failure.Attempts, failure.CountedFailures; failure.HoldsKey {
 			row.place = first
 		}
-		if outcome.Verdict == outbox.Hold {
+		if outcome.Verdict == relay.Hold {
 			row.state, row.at = outbox.Held, time.Now().Add(failure.RetryIn)
 		}
 	}

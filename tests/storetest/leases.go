@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
 
@@ -52,14 +52,14 @@ func lostLeaseFences(s *suite) {
 	testenv.Eventually(s.T, "the lease has run out", func() bool { return len(s.claim("b", time.Hour)) == len(old) })
 
 	// The database that a failover leaves may lack the owner's last Settle.
-	var ahead []outbox.Lease
+	var ahead []relay.Lease
 	for _, lease := range s.leases {
 		ahead = append(ahead, lease.Next())
 	}
-	for _, leases := range [][]outbox.Lease{old, ahead} {
-		_, err := s.store.Load(s.ctx, leases, []outbox.Ref{records[0].Ref})
-		s.ErrorIs(err, outbox.ErrLeaseLost)
-		s.ErrorIs(s.store.Settle(s.ctx, leases, []outbox.Outcome{outcome(records[0], outbox.Delete)}), outbox.ErrLeaseLost)
+	for _, leases := range [][]relay.Lease{old, ahead} {
+		_, err := s.store.Load(s.ctx, leases, []relay.Ref{records[0].Ref})
+		s.ErrorIs(err, relay.ErrLeaseLost)
+		s.ErrorIs(s.store.Settle(s.ctx, leases, []relay.Outcome{outcome(records[0], relay.Delete)}), relay.ErrLeaseLost)
 	}
 	s.Equal([]string{"x"}, payloads(s.put()))
 }

@@ -1,4 +1,4 @@
-// Package storetest holds the conformance suite of [outbox.Store], and a fake store that passes it.
+// Package storetest holds the conformance suite of [relay.Store], and a fake store that passes it.
 package storetest
 
 import (
@@ -8,12 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
 // Subject is a store, with the means to fill and to mend it.
 type Subject interface {
-	outbox.Store
+	relay.Store
 	Put(ctx context.Context, messages ...outbox.Message) error
 	Count(ctx context.Context, filter outbox.Filter) (outbox.Count, error)
 	Retry(ctx context.Context, filter outbox.Filter) (int, error)
@@ -26,6 +27,7 @@ func Run(t *testing.T, create func(*testing.T) Subject) {
 		"partitions have one owner":           partitionsHaveOneOwner,
 		"concurrent claims do not overlap":    concurrentClaimsDoNotOverlap,
 		"a lost lease fences reads, writes":   lostLeaseFences,
+		"an unknown verdict is refused":       unknownVerdictIsRefused,
 		"a position is not an identity":       positionIsNoIdentity,
 		"scan lists in order":                 scanListsInOrder,
 		"load is exact":                       loadIsExact,
@@ -48,23 +50,23 @@ type suite struct {
 	*require.Assertions
 	ctx    context.Context
 	store  Subject
-	leases []outbox.Lease // from the last claim
+	leases []relay.Lease // from the last claim
 }
 
-func (s *suite) claim(forwarder string, lease time.Duration) []outbox.Lease {
+func (s *suite) claim(forwarder string, lease time.Duration) []relay.Lease {
 	s.NoError(s.store.Heartbeat(s.ctx, forwarder, lease))
 	s.NoError(s.store.Claim(s.ctx, forwarder, 64))
 	s.leases = s.ownedBy(forwarder)
 	return s.leases
 }
 
-func (s *suite) survey() outbox.Survey {
+func (s *suite) survey() relay.Survey {
 	survey, err := s.store.Survey(s.ctx)
 	s.NoError(err)
 	return survey
 }
 
-func (s *suite) ownedBy(forwarder string) (leases []outbox.Lease) {
+func (s *suite) ownedBy(forwarder string) (leases []relay.Lease) {
 	for _, partition := range s.survey().Partitions {
 		if partition.Owner == forwarder {
 			leases = append(leases, partition.Lease)
@@ -74,15 +76,15 @@ func (s *suite) ownedBy(forwarder string) (leases []outbox.Lease) {
 }
 
 // put stores messages, and returns all that are pending.
-func (s *suite) put(messages ...outbox.Message) []*outbox.Record {
+func (s *suite) put(messages ...outbox.Message) []*relay.Record {
 	if s.leases == nil {
 		s.claim("a", time.Hour)
 	}
 	s.NoError(s.store.Put(s.ctx, messages...))
-	return s.load(s.scan(outbox.Scan{Limit: 5000}))
+	return s.load(s.scan(relay.Scan{Limit: 5000}))
 }
 
-func (s *suite) scan(scan outbox.Scan) []outbox.Ref {
+func (s *suite) scan(scan relay.Scan) []relay.Ref {
 	if scan.Leases == nil {
 		scan.Leases = s.leases
 	}
@@ -91,29 +93,29 @@ func (s *suite) scan(scan outbox.Scan) []outbox.Ref {
 	return refs
 }
 
-func (s *suite) load(refs []outbox.Ref) []*outbox.Record {
+func (s *suite) load(refs []relay.Ref) []*relay.Record {
 	records, err := s.store.Load(s.ctx, s.leases, refs)
 	s.NoError(err)
 	return records
 }
 
-func (s *suite) due() []*outbox.Record {
-	refs, _, err := s.store.Due(s.ctx, outbox.DueScan{Leases: s.leases, Followers: true, Limit: 100})
+func (s *suite) due() []*relay.Record {
+	refs, _, err := s.store.Due(s.ctx, relay.DueScan{Leases: s.leases, Followers: true, Limit: 100})
 	s.NoError(err)
 	return s.load(refs)
 }
 
 // settle applies outcomes twice, as a relay does when an answer is lost. The second time the leases have moved on.
-func (s *suite) settle(outcomes ...outbox.Outcome) {
+func (s *suite) settle(outcomes ...relay.Outcome) {
 	s.NoError(s.store.Settle(s.ctx, s.leases, outcomes))
-	s.ErrorIs(s.store.Settle(s.ctx, s.leases, outcomes), outbox.ErrLeaseLost)
+	s.ErrorIs(s.store.Settle(s.ctx, s.leases, outcomes), relay.ErrLeaseLost)
 	for i, lease := range s.leases {
 		s.leases[i] = lease.Next()
 	}
 }
 
 // complete does so twice, too.
-func (s *suite) complete(outcomes ...outbox.Outcome) {
+func (s *suite) complete(outcomes ...relay.Outcome) {
 	s.NoError(s.store.Complete(s.ctx, outcomes))
 	s.NoError(s.store.Complete(s.ctx, outcomes))
 }
@@ -124,17 +126,17 @@ func (s *suite) count(state outbox.State) int {
 	return int(count.N)
 }
 
-func outcome(record *outbox.Record, verdict outbox.Verdict) outbox.Outcome {
-	return outbox.Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Key: record.Key}
+func outcome(record *relay.Record, verdict relay.Verdict) relay.Outcome {
+	return relay.Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Key: record.Key}
 }
 
-func failed(record *outbox.Record, verdict outbox.Verdict, retryIn time.Duration) outbox.Outcome {
+func failed(record *relay.Record, verdict relay.Verdict, retryIn time.Duration) relay.Outcome {
 	o := outcome(record, verdict)
-	o.Failure = &outbox.Failure{Error: "refused 🚫", Attempts: 3, Strikes: 2, RetryIn: retryIn, HoldsKey: true}
+	o.Failure = &relay.Failure{Error: "refused 🚫", Attempts: 3, CountedFailures: 2, RetryIn: retryIn, HoldsKey: true}
 	return o
 }
 
-func payloads(records []*outbox.Record) (texts []string) {
+func payloads(records []*relay.Record) (texts []string) {
 	for _, record := range records {
 		texts = append(texts, string(record.Payload))
 	}

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/relay"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -101,13 +104,23 @@ func Background(tb testing.TB, run func(context.Context) error) (stop func()) {
 	return stop
 }
 
-// Relay runs a relay, silent unless config has a logger, until stop is called or the test ends.
-func Relay(tb testing.TB, store outbox.Store, publisher outbox.Publisher, config outbox.RelayConfig) (stop func()) {
+// Internals returns the side of a store that the relay calls.
+func Internals(store storeaccess.Holder) relay.Store { return storeaccess.Of(store) }
+
+// NewRelay returns a relay that is silent unless config has a logger. The store is a real one, or a [relay.Store].
+func NewRelay(tb testing.TB, store any, publisher outbox.Publisher, config outbox.RelayConfig) *relay.Relay {
 	tb.Helper()
-	if config.Logger == nil {
-		config.Logger = Quiet
+	config.Logger = cmp.Or(config.Logger, Quiet)
+	if holder, ok := store.(storeaccess.Holder); ok {
+		store = Internals(holder)
 	}
-	relay, err := outbox.NewRelay(store, publisher, config)
+	r, err := relay.New(store.(relay.Store), publisher, config)
 	require.NoError(tb, err)
-	return Background(tb, relay.Run)
+	return r
+}
+
+// Relay runs a [NewRelay] until stop is called or the test ends.
+func Relay(tb testing.TB, store any, publisher outbox.Publisher, config outbox.RelayConfig) (stop func()) {
+	tb.Helper()
+	return Background(tb, NewRelay(tb, store, publisher, config).Run)
 }

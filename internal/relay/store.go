@@ -1,16 +1,25 @@
-package outbox
+package relay
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/gormbox/gormbox/outbox"
+)
+
+var (
+	// ErrLeaseLost reports that another forwarder has taken a partition over, or that the database has lost a write of its owner.
+	ErrLeaseLost = errors.New("outbox: lease lost")
+	// ErrGone reports an event that is no longer where it was listed.
+	ErrGone = errors.New("outbox: a listed event is gone")
+	// ErrIncomplete comes with an [outbox.ErrIncompatible] for tables that are missing or half made, as during a restore.
+	ErrIncomplete = errors.New("the outbox's tables are missing or incomplete")
 )
 
 // Store is what a [Relay] needs of a database. The dialects package implements it for SQL.
-//
-// A stored event is either pending, on the hot path, or parked: held after a failure, waiting
-// behind a held one, dead or delayed. Keys hash to partitions, and each partition has one owner.
 type Store interface {
-	// Check returns an [ErrIncompatible] if the server or the schema cannot be used.
+	// Check returns an [outbox.ErrIncompatible] if the server or the schema cannot be used.
 	Check(ctx context.Context) error
 	// Reconnect closes the idle connections that cannot write or do not answer.
 	Reconnect(ctx context.Context)
@@ -92,6 +101,9 @@ type Partition struct {
 	Owner string
 }
 
+// MaxExceptions is the most keys that a scan leaves out. With more, there are keys enough to keep the workers busy.
+const MaxExceptions = 900
+
 // Scan selects pending events.
 type Scan struct {
 	Leases []Lease
@@ -137,9 +149,9 @@ func (r *Ref) Identity() Identity { return Identity(r.Stamp + r.Seq) }
 // Unordered if it has no key, was delayed, or no longer holds its key.
 type Record struct {
 	Ref
-	Message
-	// Attempts counts failed publishes, and Strikes those that were the event's own fault.
-	Attempts, Strikes int
+	outbox.Message
+	// Attempts counts failed publishes, and CountedFailures those that were the event's own fault.
+	Attempts, CountedFailures int
 	// Blocked marks a pending event whose key has parked events.
 	Blocked bool
 	// Early marks a pending event whose delay has not passed.
@@ -150,19 +162,27 @@ type Record struct {
 	Unreadable error
 }
 
+// orderKey is the key that orders the record: none if it is unordered.
+func (r *Record) orderKey() outbox.Key {
+	if r.Unordered {
+		return outbox.Key{}
+	}
+	return r.Key
+}
+
 // Verdict says what becomes of an event.
 type Verdict int
 
-// The verdicts.
+// The verdicts. Zero is none of them, and a store refuses it.
 const (
 	// Delete removes an event that was delivered or discarded.
-	Delete Verdict = iota
+	Delete Verdict = iota + 1
 	// Retain moves a delivered event to the history.
 	Retain
 	// Hold parks an event until its next attempt.
 	Hold
-	// Bury parks an event as a dead letter.
-	Bury
+	// DeadLetter parks an event as a dead letter.
+	DeadLetter
 	// Wait parks an event behind its key's held or dead one.
 	Wait
 	// Postpone parks an event until its delay has passed.
@@ -176,16 +196,16 @@ type Outcome struct {
 	ID      string
 	Verdict Verdict
 	// Key is the key that the event holds or waits for, if any.
-	Key Key
-	// Failure goes with [Hold] and [Bury].
+	Key outbox.Key
+	// Failure goes with [Hold] and [DeadLetter].
 	Failure *Failure
 }
 
 // Failure describes a failed attempt.
 type Failure struct {
-	Error             string
-	Attempts, Strikes int
-	RetryIn           time.Duration
+	Error                     string
+	Attempts, CountedFailures int
+	RetryIn                   time.Duration
 	// HoldsKey keeps the key's later events waiting.
 	HoldsKey bool
 }

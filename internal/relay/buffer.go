@@ -1,10 +1,10 @@
-package outbox
+package relay
 
 const (
 	// weightUnit is the size at which an event counts as one more. It bounds rows and bytes in one number.
 	weightUnit      = 4 << 10
 	batchesInBuffer = 4
-	smallestShare   = 16
+	smallestQuota   = 16
 )
 
 // buffer accounts for the events in memory, and shares the room among keys so that a slow one cannot take it all.
@@ -14,9 +14,9 @@ type buffer struct {
 	byHash          map[int64]int
 	picked          map[int64]int // by hash, during a pick
 	// What the last pick lacked: room in all, or room for these keys until they are down to refillAt.
-	full     bool
-	crowded  map[int64]bool
-	refillAt int
+	full        bool
+	keysAtQuota map[int64]bool
+	refillAt    int
 }
 
 func newBuffer(batch int) buffer {
@@ -44,7 +44,8 @@ func (b *buffer) remove(ref Ref) bool {
 	}
 	wasFull := b.full
 	b.full = false
-	return wasFull || held <= b.refillAt && held+ref.weight() > b.refillAt && b.crowded[ref.Hash]
+	reachedRefill := held <= b.refillAt && held+ref.weight() > b.refillAt
+	return wasFull || reachedRefill && b.keysAtQuota[ref.Hash]
 }
 
 func (b *buffer) hasRoom() bool { return b.total <= b.capacity-b.batch }
@@ -62,8 +63,8 @@ func (b *buffer) exhausted(workersBusy bool) bool {
 // listing holds events that were found and are not loaded yet: of each key, the next in order.
 type listing struct {
 	refs []Ref
-	// crowded, if not nil, has the hash of every ref: the last pick found room for none of them.
-	crowded map[int64]bool
+	// keysAtQuota, if not nil, has the hash of every ref: the last pick found room for none of them.
+	keysAtQuota map[int64]bool
 }
 
 func (l *listing) extend(refs []Ref) {
@@ -76,42 +77,46 @@ func (l *listing) extend(refs []Ref) {
 }
 
 // pick takes the next batch out of a listing. The batch holds a prefix of each key's events.
-// Crowded keys are refilled together, once one of them is down to half its share. That keeps the reads large.
+// Keys at their quota are refilled together, once one of them is down to half its quota. That keeps the reads large.
 func (b *buffer) pick(from *listing) (batch []Ref) {
-	share := max(smallestShare, b.capacity/2/max(1, len(b.byHash)))
-	if b.full = !b.hasRoom(); b.full {
-		share = 1
+	quota := max(smallestQuota, b.capacity/2/max(1, len(b.byHash)))
+	b.full = !b.hasRoom()
+	if b.full {
+		quota = 1
 	}
-	if b.refillAt, b.crowded = share/2, from.crowded; from.crowded != nil && !b.wantsRefill() {
+	b.refillAt, b.keysAtQuota = quota/2, from.keysAtQuota
+	if from.keysAtQuota != nil && !b.wantsRefill() {
 		return nil
 	}
 	clear(b.picked)
-	b.crowded, batch = map[int64]bool{}, make([]Ref, 0, min(len(from.refs), b.batch))
+	b.keysAtQuota, batch = map[int64]bool{}, make([]Ref, 0, min(len(from.refs), b.batch))
 	weight, skipped, seen := 0, 0, 0
 	for ; seen < len(from.refs) && weight < b.batch; seen++ {
 		ref := from.refs[seen]
-		if !b.crowded[ref.Hash] {
-			if b.byHash[ref.Hash]+b.picked[ref.Hash] < share {
+		if !b.keysAtQuota[ref.Hash] {
+			if b.byHash[ref.Hash]+b.picked[ref.Hash] < quota {
 				b.picked[ref.Hash] += ref.weight()
 				weight += ref.weight()
 				batch = append(batch, ref)
 				continue
 			}
-			b.crowded[ref.Hash] = true
+			b.keysAtQuota[ref.Hash] = true
 		}
 		from.refs[skipped] = ref
 		skipped++
 	}
-	if from.crowded = nil; seen == len(from.refs) {
-		from.crowded = b.crowded
+	from.keysAtQuota = nil
+	if seen == len(from.refs) {
+		from.keysAtQuota = b.keysAtQuota
 	}
+	// The skipped refs move up to those that were not looked at.
 	copy(from.refs[seen-skipped:], from.refs[:skipped])
 	from.refs = from.refs[seen-skipped:]
 	return batch
 }
 
 func (b *buffer) wantsRefill() bool {
-	for hash := range b.crowded {
+	for hash := range b.keysAtQuota {
 		if b.byHash[hash] <= b.refillAt {
 			return true
 		}

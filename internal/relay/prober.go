@@ -1,4 +1,4 @@
-package outbox
+package relay
 
 import (
 	"context"
@@ -12,8 +12,9 @@ const (
 	sampleTimeout = 10 * time.Minute
 )
 
-// prober is the reader's state in an outage.
+// prober takes the reader's steps in an outage. A probe is a publish that shows whether the broker is back.
 type prober struct {
+	ctx         context.Context // the parent of every sample
 	probeRounds int
 	nextProbe   time.Time
 	nextSample  time.Time
@@ -30,29 +31,29 @@ type sample struct {
 	took   time.Duration
 }
 
-// probe tries a few different keys while every publish fails, and leaves the backlog alone.
-func (r *reader) probe(ctx context.Context) (time.Duration, error) {
+// step tries a few different keys while every publish fails, and leaves the backlog alone.
+func (p *prober) step(ctx context.Context, r *reader) (time.Duration, error) {
 	r.startOver()
-	if err := r.loadSample(ctx); err != nil {
+	if err := p.loadSample(ctx, r); err != nil {
 		return 0, err
 	}
 	now := time.Now()
-	if now.Before(r.nextProbe) {
-		return r.nextProbe.Sub(now), nil
+	if now.Before(p.nextProbe) {
+		return p.nextProbe.Sub(now), nil
 	}
-	r.probeRounds++
-	r.nextProbe = now.Add(backoff(min(r.config.MinBackoff, longestProbeGap), longestProbeGap, r.probeRounds, now.UnixNano()))
+	p.probeRounds++
+	p.nextProbe = now.Add(backoff(min(r.config.MinBackoff, longestProbeGap), longestProbeGap, p.probeRounds, now.UnixNano()))
 	err := r.loadDue(ctx, probesPerRound, false)
-	if r.sample == nil && !now.Before(r.nextSample) {
-		r.startSample()
+	if p.sample == nil && !now.Before(p.nextSample) {
+		p.startSample(r)
 	}
 	return 0, err
 }
 
-func (r *reader) startSample() {
-	ctx, cancel := context.WithTimeout(r.scheduler.ctx, sampleTimeout)
+func (p *prober) startSample(r *reader) {
+	ctx, cancel := context.WithTimeout(p.ctx, sampleTimeout)
 	s, leases, start := &sample{cancel: cancel, done: make(chan struct{})}, r.leases, time.Now()
-	r.sample = s
+	p.sample = s
 	r.loops.Go(func() {
 		defer cancel()
 		s.refs, s.err = r.store.Sample(ctx, leases, 2*probesPerRound)
@@ -63,8 +64,8 @@ func (r *reader) startSample() {
 }
 
 // loadSample admits the events of a finished sample. An event that was first in its key still is, unless it is gone.
-func (r *reader) loadSample(ctx context.Context) error {
-	s := r.sample
+func (p *prober) loadSample(ctx context.Context, r *reader) error {
+	s := p.sample
 	if s == nil {
 		return nil
 	}
@@ -73,19 +74,20 @@ func (r *reader) loadSample(ctx context.Context) error {
 	default:
 		return nil
 	}
-	r.sample, r.nextSample = nil, time.Now().Add(restFactor*s.took)
+	p.sample, p.nextSample = nil, time.Now().Add(restFactor*s.took)
 	refs := slices.DeleteFunc(s.refs, func(ref Ref) bool {
 		return !slices.ContainsFunc(r.leases, func(lease Lease) bool { return lease.Partition == ref.Partition })
 	})
-	if batch := r.scheduler.pick(&listing{refs: r.scheduler.unknown(refs)}); s.err == nil && len(batch) > 0 {
+	batch := r.scheduler.pick(&listing{refs: r.scheduler.withoutKnown(refs)})
+	if s.err == nil && len(batch) > 0 {
 		s.err = r.load(ctx, batch)
 	}
 	return s.err
 }
 
-func (r *reader) stopProbing() {
-	if r.sample != nil {
-		r.sample.cancel()
+func (p *prober) stop() {
+	if p.sample != nil {
+		p.sample.cancel()
 	}
-	r.probeRounds, r.sample = 0, nil
+	p.probeRounds, p.sample = 0, nil
 }

@@ -1,4 +1,4 @@
-package outbox
+package relay
 
 import (
 	"context"
@@ -32,27 +32,16 @@ const (
 type reader struct {
 	*run
 	view
-	writes      context.Context // it outlasts the stop of the reads
-	listing     listing
-	scanLength  int  // in batches
-	truncated   bool // the last scan did not list all there is
-	scanWanted  bool
-	lastFound   time.Time
-	nextPoll    time.Time
-	scanNotTill time.Time
-	retriedAt   time.Time
-	prober
-}
-
-// view is the scheduler's state at the start of a step.
-type view struct {
-	leases     []Lease
-	generation int
-	known      int
-	paused     bool
-	outage     bool
-	dueAt      time.Time
-	retryWorks bool
+	writes       context.Context // it outlasts the stop of the reads
+	listing      listing
+	scanLength   int  // in batches
+	truncated    bool // the last scan did not list all there is
+	scanWanted   bool
+	lastFound    time.Time
+	nextPoll     time.Time
+	noScanBefore time.Time
+	retriedAt    time.Time
+	prober       prober
 }
 
 func (r *reader) step(ctx context.Context) (time.Duration, error) {
@@ -60,16 +49,17 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	previous := r.generation
-	if r.view = r.scheduler.view(); r.generation != previous {
+	r.view = r.scheduler.view()
+	if r.generation != previous {
 		r.startOver()
 	}
 	switch {
 	case r.paused:
 		return r.config.PollInterval, nil
 	case r.outage:
-		return r.probe(ctx)
+		return r.prober.step(ctx, r)
 	}
-	r.stopProbing()
+	r.prober.stop()
 	untilDue, err := r.readParked(ctx)
 	if err != nil {
 		return 0, err
@@ -107,7 +97,7 @@ func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
 		r.scanWanted = r.scanWanted || r.truncated
 		return 0, err
 	}
-	at := r.scanNotTill
+	at := r.noScanBefore
 	if !r.scanWanted && r.nextPoll.After(at) {
 		at = r.nextPoll
 	}
@@ -119,13 +109,14 @@ func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
 
 // scan extends the listing. What is left in it belongs to keys that have no room, so the scan looks past them.
 func (r *reader) scan(ctx context.Context) error {
-	crowded, listed := r.listing.crowded, len(r.listing.refs)
+	keysAtQuota, listed := r.listing.keysAtQuota, len(r.listing.refs)
 	limit := r.known + max(r.scanLength*r.config.BatchSize-listed, r.config.BatchSize)
 	start := time.Now()
 	var refs []Ref
-	if len(crowded) <= maxCrowded && listed < 2*longScan*r.config.BatchSize {
+	if len(keysAtQuota) <= MaxExceptions && listed < 2*longScan*r.config.BatchSize {
 		var err error
-		if refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(crowded)), Limit: limit}); err != nil {
+		refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(keysAtQuota)), Limit: limit})
+		if err != nil {
 			r.scanLength = shortScan
 			return err
 		}
@@ -133,21 +124,18 @@ func (r *reader) scan(ctx context.Context) error {
 	if len(refs) == limit {
 		r.scanLength = min(max(r.scanLength*int(scanBudget/max(time.Since(start), time.Millisecond)), shortScan), longScan)
 	}
-	r.truncated = len(refs) == limit || len(crowded) > 0
-	refs = r.scheduler.unknown(refs)
+	r.truncated = len(refs) == limit || len(keysAtQuota) > 0
+	refs = r.scheduler.withoutKnown(refs)
 	r.listing.extend(refs)
 
 	now := time.Now()
-	r.scanWanted, r.scanNotTill = false, start.Add(scanGap)
+	r.scanWanted, r.noScanBefore = false, start.Add(scanGap)
 	if took := now.Sub(start); len(refs) == 0 && took > slowScan {
-		r.scanNotTill = start.Add(min(took*(1+restFactor), longestProbeGap))
+		r.noScanBefore = start.Add(min(took*(1+restFactor), longestProbeGap))
 	}
 	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
 	return nil
 }
-
-// maxCrowded bounds a scan's exceptions. With more, there are keys enough to keep the workers busy.
-const maxCrowded = 900
 
 // readParked loads the parked events that are due, and returns the time until it should again.
 func (r *reader) readParked(ctx context.Context) (time.Duration, error) {
@@ -185,7 +173,7 @@ func (r *reader) load(ctx context.Context, batch []Ref) error {
 		return nil
 	}
 	r.startOver() // Going on without this batch would skip events.
-	r.scanNotTill = time.Now().Add(shortestPoll)
+	r.noScanBefore = time.Now().Add(shortestPoll)
 	switch {
 	case errors.Is(err, ErrGone):
 	case !errors.Is(err, ErrLeaseLost):
@@ -194,65 +182,4 @@ func (r *reader) load(ctx context.Context, batch []Ref) error {
 		r.scheduler.giveUp(r.leases)
 	}
 	return nil
-}
-
-func (s *scheduler) view() view {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	leases := s.leases()
-	return view{
-		leases: leases, generation: s.generation, known: s.known, dueAt: s.dueAt,
-		paused: len(leases) == 0 || s.overdrawn() || s.buffer.exhausted(len(s.ready) > 0) || time.Now().After(s.validUntil),
-		outage: s.health.outage(), retryWorks: !s.health.retryFailed,
-	}
-}
-
-func (s *scheduler) unknown(refs []Ref) []Ref {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.DeleteFunc(refs, s.isKnown)
-}
-
-func (s *scheduler) pick(from *listing) []Ref {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.buffer.pick(from)
-}
-
-// beginDue resets the time to look at parked events, and returns those that are in memory.
-func (s *scheduler) beginDue() map[Identity]bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.dueAt = time.Time{}
-	inMemory := map[Identity]bool{}
-	for _, p := range s.partitions {
-		for event, parked := range p.known {
-			if parked {
-				inMemory[event] = true
-			}
-		}
-	}
-	return inMemory
-}
-
-// pickDue chooses a batch. Without room it takes only the first event of each key.
-// Those behind it are in memory already if it joined their line late.
-func (s *scheduler) pickDue(refs []Ref, limit int, next time.Duration) (batch []Ref) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if next > 0 {
-		s.lookAtParked(time.Now().Add(next))
-	}
-	weight := 0
-	for i, ref := range refs {
-		if i == limit || weight >= s.buffer.batch {
-			s.lookAtParked(time.Now())
-			break
-		}
-		if !ref.Behind || s.buffer.hasRoom() && !s.isKnown(ref) {
-			batch = append(batch, ref)
-			weight += ref.weight()
-		}
-	}
-	return batch
 }

@@ -1,4 +1,4 @@
-package outbox
+package relay
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/gormbox/gormbox/outbox"
 )
 
 const (
@@ -23,11 +25,14 @@ type member struct {
 	fail      context.CancelCauseFunc
 	lastBeat  time.Time
 	lastCheck time.Time
-	standing  [3]int // share, owned and free partitions
+	standing  standing
 	changedAt time.Time
 	resting   bool
 	reported  int // partitions, to the observer
 }
+
+// standing counts partitions: those that a forwarder should own, those that it does, and those without an owner.
+type standing struct{ share, owned, free int }
 
 func (m *member) step(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(m.config.Lease/2, time.Second))
@@ -41,9 +46,9 @@ func (m *member) step(ctx context.Context) (time.Duration, error) {
 	if m.store.trouble(0, beating, surveying) != nil {
 		m.store.excuse()
 	}
-	if now := time.Now(); ctx.Err() == nil && (err != nil || now.Sub(m.lastCheck) > checkInterval) {
-		m.lastCheck = now
-		if err := m.store.Check(ctx); errors.Is(err, ErrIncompatible) && !errors.Is(err, ErrIncomplete) { // A restore may be under way.
+	if ctx.Err() == nil && (err != nil || time.Since(m.lastCheck) > checkInterval) {
+		m.lastCheck = time.Now()
+		if err := m.store.Check(ctx); errors.Is(err, outbox.ErrIncompatible) && !errors.Is(err, ErrIncomplete) { // A restore may be under way.
 			m.fail(err)
 		}
 	}
@@ -67,26 +72,27 @@ func (m *member) rest(ctx context.Context, trouble error) error {
 
 func (m *member) keepShare(ctx context.Context) error {
 	m.resting = false
-	if now := time.Now(); now.Sub(m.lastBeat) >= m.config.Lease/4 {
+	if time.Since(m.lastBeat) >= m.config.Lease/4 {
+		sent := time.Now()
 		if err := m.store.Heartbeat(ctx, m.name, m.config.Lease); err != nil {
 			return err
 		}
-		m.lastBeat = now
+		m.lastBeat = sent
 		m.joined.Store(true)
 	}
 	survey, err := m.survey(ctx)
 	if err != nil {
 		return err
 	}
-	share, owned, free := shareOf(survey, m.name)
-	if standing := [3]int{share, owned, free}; standing != m.standing {
-		m.standing, m.changedAt = standing, time.Now()
+	now := standingOf(survey, m.name)
+	if now != m.standing {
+		m.standing, m.changedAt = now, time.Now()
 	}
-	if drained := m.scheduler.shedTo(share); len(drained) > 0 {
+	if drained := m.scheduler.shedTo(now.share); len(drained) > 0 {
 		return m.store.Release(ctx, drained)
 	}
-	if owned < share && free > 0 {
-		if err := m.store.Claim(ctx, m.name, share-owned); err != nil {
+	if now.owned < now.share && now.free > 0 {
+		if err := m.store.Claim(ctx, m.name, now.share-now.owned); err != nil {
 			return err
 		}
 		_, err = m.survey(ctx)
@@ -122,14 +128,14 @@ func (m *member) report(owned int) {
 	}
 }
 
-// shareOf returns how many partitions a forwarder should own, how many it does, and how many are free.
-func shareOf(survey Survey, name string) (share, owned, free int) {
+func standingOf(survey Survey, name string) standing {
+	s := standing{owned: survey.Owned(name), free: survey.Owned("")}
 	// The remainder goes to those who own the most, so that few partitions move.
 	ranking := slices.SortedFunc(slices.Values(survey.Forwarders), func(a, b string) int {
 		return cmp.Or(survey.Owned(b)-survey.Owned(a), cmp.Compare(a, b))
 	})
 	if rank := slices.Index(ranking, name); rank >= 0 {
-		share = (len(survey.Partitions) + len(ranking) - 1 - rank) / len(ranking)
+		s.share = (len(survey.Partitions) + len(ranking) - 1 - rank) / len(ranking)
 	}
-	return share, survey.Owned(name), survey.Owned("")
+	return s
 }

@@ -1,0 +1,36 @@
+// Package relay moves events from a [Store] to a publisher: at least once, keys side by side, each key in order.
+//
+// A stored event is pending, in the table that applications write to, or parked: held after a failure, dead,
+// delayed, or waiting behind a held or dead event of its key. Keys hash to partitions, and each partition has one owner.
+//
+// # The rules that keep a key's order
+//
+//  1. Positions follow commit order within a key. The writer sees to that: it inserts events after it has locked their entity's row.
+//  2. A key has one owner. Loads and settles fail without the partition's lease (Store), and no publish
+//     starts once the lease may have run out (holdings).
+//  3. A key is read without gaps. A scan starts at the head, a batch takes a prefix of each key (buffer.pick), and
+//     a load returns all or nothing. Whatever may leave a gap raises the generation, which voids the listing (reader).
+//  4. A key has one unconfirmed event at most: the first of its queue (keyQueues).
+//  5. A failed event takes its key's later events along. Those in memory are parked behind it, and its queue
+//     stays closed until that is settled (keyQueues.close). Those read later come marked as blocked (Store.Load).
+//  6. Every read sees every earlier outcome that parks or releases a key. One goroutine makes both (reader), and each
+//     settle raises the lease's revision, so a database that has lost one refuses the next read (Lease).
+//  7. Only the owner releases a key, by settling the event that holds it. The store then makes the next one due.
+//     An operator's retry or discard is a mark that the owner reads.
+//  8. An event is known by its position and its ID together (Identity). It stays known from its load until its outcome
+//     is in the store, and no read takes a known event again (holdings).
+//
+// # Goroutines
+//
+// Each call of Run has these. The scheduler is all that they share; one mutex guards it and its parts,
+// and no store, publisher, logger or observer is called under it.
+//
+//	member     renews the lease, and claims and releases partitions; it owns the share
+//	reader     settles outcomes, then scans and loads; it owns the listing and the prober
+//	recorder   completes delivered pending events in batches, which needs no order
+//	workers    publish the first event of each ready key; they start on demand
+//	timer      gives up on publishes that take too long
+//	expirer    removes old history, with a retention only
+//
+// The watchdog gives each call to the store a goroutine of its own, so that none can hold these up for long.
+package relay

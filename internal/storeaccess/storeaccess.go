@@ -1,0 +1,49 @@
+// Package storeaccess lets gormbox's own packages reach the parts of a store that applications do not see.
+package storeaccess
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/gormbox/gormbox/internal/relay"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// Internals is those parts.
+type Internals interface {
+	relay.Store
+	// Locate looks the tables up now, before the application can switch a connection to another schema.
+	Locate(ctx context.Context)
+	// Peek returns all pending events with their payloads, oldest first, as tx sees them.
+	Peek(ctx context.Context, tx Executor) ([]outbox.Message, error)
+}
+
+// Executor runs SQL.
+type Executor interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Handle is embedded in a store. It adds no exported name to it.
+type Handle struct{ hidden Internals }
+
+// NewHandle returns the handle for a store's internals.
+func NewHandle(internals Internals) Handle { return Handle{internals} }
+
+func (h Handle) internals() Internals { return h.hidden }
+
+// Holder is anything that embeds a [Handle].
+type Holder interface{ internals() Internals }
+
+// Of returns a store's internals.
+func Of(store Holder) Internals { return store.internals() }
+
+// Find is [Of] for a store that an application has passed.
+func Find(store outbox.Store) (Internals, error) {
+	holder, ok := store.(Holder)
+	if !ok {
+		return nil, fmt.Errorf("outbox: the store must come from gormplugin.Store or dialects.New, but is a %T", store)
+	}
+	return Of(holder), nil
+}
