@@ -31,10 +31,11 @@ func (s *Store) Insert(ctx context.Context, tx Executor, messages ...outbox.Mess
 	ambient := s.ambientMetadata(ctx)
 	rows := make([]newRow, len(messages))
 	for i, message := range messages {
-		var err error
-		if rows[i], err = s.newRow(message, ambient); err != nil {
+		row, err := s.newRow(message, ambient)
+		if err != nil {
 			return err
 		}
+		rows[i] = row
 	}
 	s.internal.Locate(ctx)
 	insert := session.insert

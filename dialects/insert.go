@@ -23,7 +23,8 @@ type newRow struct {
 func rowsThatFit(rows []newRow) int {
 	size := 0
 	for n, row := range rows {
-		if size += len(row.Payload) + len(row.metadata); n == rowsPerInsert || n > 0 && size > bytesPerInsert {
+		size += len(row.Payload) + len(row.metadata)
+		if n == rowsPerInsert || n > 0 && size > bytesPerInsert {
 			return n
 		}
 	}
