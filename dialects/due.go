@@ -9,7 +9,7 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-// shortestLine is the fewest events that Due lists of a released key. Settling costs the same for one as for many.
+// shortestLine is the fewest events that Due lists of an unblocked key. Settling costs the same for one as for many.
 const shortestLine = 16
 
 const ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
@@ -35,20 +35,20 @@ func (s *internals) Due(ctx context.Context, scan relay.DueScan) (refs []relay.R
 
 func (s session) due(mask int64, scan relay.DueScan) (refs []relay.Ref, err error) {
 	var (
-		heads    []relay.Ref
-		row      = refRow{parked: true}
-		key      outbox.Key
-		released bool // it has not failed since it came first, so those behind it are likely to follow
-		keys     []outbox.Key
-		lineOf   = map[int64]int{}
+		heads     []relay.Ref
+		row       = refRow{parked: true}
+		key       outbox.Key
+		unblocked bool // it has not failed since it came first, so those behind it are likely to follow
+		keys      []outbox.Key
+		lineOf    = map[int64]int{}
 	)
-	err = s.each(row.columns(&key.Type, &key.ID, &released), func() {
+	err = s.each(row.columns(&key.Type, &key.ID, &unblocked), func() {
 		head := row.ref(s.dialect)
 		if scan.Except[head.Identity()] {
 			return
 		}
 		heads = append(heads, head)
-		if released && scan.Followers && len(keys)*shortestLine < scan.Limit {
+		if unblocked && scan.Followers && len(keys)*shortestLine < scan.Limit {
 			lineOf[head.Seq], keys = len(keys), append(keys, key)
 		}
 	}, `SELECT `+parkedRefColumns+`, aggregate_type, aggregate_id, place = `+first+` AND attempts = 0 AND state = 'held'
@@ -66,8 +66,8 @@ func (s session) due(mask int64, scan relay.DueScan) (refs []relay.Ref, err erro
 	return refs[:min(len(refs), scan.Limit)], err
 }
 
-// followers returns those that wait in a line, unless they wait for two: an event that
-// arrives late with a low position can come first while another is about to fail.
+// followers returns the events behind a key's holder, or none if it has two holders: an event
+// that commits late with a low position can come first while another is about to fail.
 func followers(line []relay.Ref) []relay.Ref {
 	if len(line) < 2 || !line[1].Behind {
 		return nil

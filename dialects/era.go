@@ -33,7 +33,8 @@ func endOfLineIsOlder(place string) string {
 		AND t.place = ` + place + ` AND t.seq > e.seq + ? ORDER BY t.seq DESC LIMIT 1) < e.created_at`
 }
 
-// shiftInto returns what to add to the positions of groups, of which the first has the lowest. It is zero in the first era.
+// shiftInto returns what to add to the positions of groups, of which the first has the lowest.
+// That is zero until a position is in conflict, which begins a new era.
 func (s session) shiftInto(to destination, groups ...*group) (int64, error) {
 	if len(groups) == 0 {
 		return 0, nil

@@ -129,8 +129,8 @@ func (s *internals) scanAbove(ctx context.Context, scan relay.Scan, mark scanMar
 	return refs, err
 }
 
-// fromHead returns the condition for the pending events from a position on. If the sequence was set back
-// below some events, it is the condition for those alone: they are older than all that it has numbered since.
+// fromHead returns the condition for the pending events from a position on. After the sequence was set back,
+// events above its current value are the oldest, so the condition selects only them until they are gone.
 func (s *internals) fromHead(lowest int64) (string, []any) {
 	if s.dialect.Sequence == nil {
 		return "1 = 1", nil

@@ -50,8 +50,8 @@ func (c change) table() string {
 	return "{events}"
 }
 
-// mayRelease reports whether the change can leave waiting events with none ahead of them.
-func (c change) mayRelease() bool {
+// mayUnblock reports whether the change can leave waiting events with none ahead of them.
+func (c change) mayUnblock() bool {
 	return c.parked || c.verdict == relay.Wait || c.verdict == relay.DeadLetter
 }
 
@@ -109,7 +109,7 @@ func (s *internals) Complete(ctx context.Context, outcomes []relay.Outcome) erro
 func (s *internals) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) error {
 	groups, touched := s.groupsOf(outcomes), map[outbox.Key]struct{}{}
 	for _, outcome := range outcomes {
-		if changeOf(&outcome).mayRelease() && outcome.Key != (outbox.Key{}) {
+		if changeOf(&outcome).mayUnblock() && outcome.Key != (outbox.Key{}) {
 			touched[outcome.Key] = struct{}{}
 		}
 	}

@@ -174,7 +174,8 @@ func (c *call) stage(e *entity) error {
 	return nil
 }
 
-// undoUnstaged settles the events that stay on the entity, and reports whether the call failed to store any.
+// undoUnstaged marks the events that stay on the entity as undone, and reports whether there are any.
+// If no write of the entity was attempted, it only drops those that hooks recorded.
 func (c *call) undoUnstaged(e *entity) bool {
 	events := journal.Unstored(e.recorder, c.tx.ledger)
 	cascadeFailed := e.inCascade && c.db.Error != nil

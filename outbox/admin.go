@@ -32,7 +32,7 @@ type Admin interface {
 	// Retry makes dead letters due now, with their attempts reset. The filter may name held events instead.
 	Retry(ctx context.Context, filter Filter) (int, error)
 	// Discard gives dead letters up for good. The filter may name held, waiting or delayed events instead.
-	// The forwarder that owns an event's key removes it, and releases the key.
+	// The forwarder that owns an event's key removes it, and unblocks the key.
 	Discard(ctx context.Context, filter Filter) (int, error)
 	// Replay appends delivered events to their keys again, with the same IDs.
 	Replay(ctx context.Context, filter Filter) (int, error)

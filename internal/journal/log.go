@@ -35,7 +35,8 @@ func Append[M any](holder Holder[M], entry *Entry[M]) {
 	entry.Order, l.head = Next(), entry
 }
 
-// Unstored returns the entries that are not committed, dropped or staged in tx, oldest first. tx may be nil.
+// Unstored returns the entries that tx, which may be nil, has yet to store, oldest first. That includes those
+// staged in another transaction. A write takes all of an entity's entries, so the search ends at the first that is done.
 func Unstored[M any](holder Holder[M], tx Transaction) (entries []*Entry[M]) {
 	// A write takes all of an entity's entries, so those before a stored one are stored too.
 	for e := holder.log().head; e != nil && e.state != Committed && !e.StagedIn(tx); e = e.previous {

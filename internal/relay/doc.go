@@ -5,7 +5,8 @@
 //
 // # The rules that keep a key's order
 //
-//  1. Positions follow commit order within a key. The writer sees to that: it inserts events after it has locked their entity's row.
+//  1. Positions follow commit order within a key. The plugin sees to that: it inserts
+//     events after their entity's row is written, and so locked (gormplugin's transaction).
 //  2. A key has one owner. Loads and settles fail without the partition's lease (Store), and no publish
 //     starts once the lease may have run out (holdings).
 //  3. A key is read without gaps. A scan starts at the head, a batch takes a prefix of each key (buffer.pick), and
@@ -13,12 +14,14 @@
 //  4. A key has one unconfirmed event at most: the first of its queue (keyQueues).
 //  5. A failed event takes its key's later events along. Those in memory are parked behind it, and its queue
 //     stays closed until that is settled (keyQueues.close). Those read later come marked as blocked (Store.Load).
-//  6. Every read sees every earlier outcome that parks or releases a key. One goroutine makes both (reader), and each
+//  6. Every read sees every earlier outcome that parks or unblocks a key. One goroutine makes both (reader), and each
 //     settle raises the lease's revision, so a database that has lost one refuses the next read (Lease).
-//  7. Only the owner releases a key, by settling the event that holds it. The store then makes the next one due.
+//  7. Only the owner unblocks a key, by settling the event that holds it. The store then makes the next one due.
 //     An operator's retry or discard is a mark that the owner reads.
 //  8. An event is known by its position and its ID together (Identity). It stays known from its load until its outcome
 //     is in the store, and no read takes a known event again (holdings).
+//
+// The dialects package has the store's side: fence.go for rules 2 and 6, scan.go and load.go for 3 and 5, settle.go for 7.
 //
 // # Goroutines
 //
@@ -27,7 +30,7 @@
 //
 //	member     renews the lease, and claims and releases partitions; it owns the share
 //	reader     settles outcomes, then scans and loads; it owns the listing and the prober
-//	recorder   completes delivered pending events in batches, which needs no order
+//	completer  completes delivered pending events in batches, which needs no order
 //	workers    publish the first event of each ready key; they start on demand
 //	timer      gives up on publishes that take too long
 //	expirer    removes old history, with a retention only

@@ -9,8 +9,8 @@ type outcomes struct {
 	taken      int
 	// completed deliveries stay known until the reader is between two reads, since a scan under way may still list them.
 	completed []knownEvent
-	// parkings are all other outcomes. They must be settled before the next read.
-	parkings []queuedOutcome
+	// settlements move an event into, within or out of the parked table. They must be in the store before the next read.
+	settlements []queuedOutcome
 
 	batchSize      int
 	attention      signal // the reader has work
@@ -32,7 +32,7 @@ func (o *outcomes) add(p *partition, record *Record, verdict Verdict, failure *F
 	entry := queuedOutcome{Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Failure: failure}, p}
 	if record.Parked || verdict != Delete && verdict != Retain {
 		entry.Key = record.orderKey()
-		o.parkings = append(o.parkings, entry)
+		o.settlements = append(o.settlements, entry)
 		o.attention.raise()
 		return
 	}
@@ -64,19 +64,19 @@ func (o *outcomes) deliveriesDone() {
 	o.attention.raise()
 }
 
-// parkingBatch is the outcomes of one call of Settle.
-type parkingBatch struct {
+// settlementBatch is the outcomes of one call of Settle.
+type settlementBatch struct {
 	outcomes   []Outcome
 	partitions []*partition
 	leases     []Lease
-	// It covers so many of the queued parkings, and of the closed key queues.
-	parkings, closedQueues int
+	// It covers so many of the queued settlements, and of the closed key queues.
+	settlements, closedQueues int
 }
 
-// takeParkings leaves out those of lost partitions. All stay queued until parkingsDone.
-func (o *outcomes) takeParkings() parkingBatch {
-	batch := parkingBatch{parkings: len(o.parkings)}
-	for _, entry := range o.parkings {
+// takeSettlements leaves out those of lost partitions. All stay queued until settlementsDone.
+func (o *outcomes) takeSettlements() settlementBatch {
+	batch := settlementBatch{settlements: len(o.settlements)}
+	for _, entry := range o.settlements {
 		p := entry.partition
 		if p.lost {
 			continue
@@ -89,17 +89,17 @@ func (o *outcomes) takeParkings() parkingBatch {
 	return batch
 }
 
-// parkingsDone forgets every event whose outcome the store has by now.
-func (o *outcomes) parkingsDone(batch parkingBatch, from *holdings) {
+// settlementsDone forgets every event whose outcome the store has by now.
+func (o *outcomes) settlementsDone(batch settlementBatch, from *holdings) {
 	for _, event := range o.completed {
 		from.forget(event.partition, event.identity)
 	}
-	for _, entry := range o.parkings[:batch.parkings] {
+	for _, entry := range o.settlements[:batch.settlements] {
 		from.forget(entry.partition, entry.Identity())
 	}
 	for _, p := range batch.partitions {
 		p.Lease = p.Next()
 	}
 	o.completed = slices.Delete(o.completed, 0, len(o.completed))
-	o.parkings = slices.Delete(o.parkings, 0, batch.parkings)
+	o.settlements = slices.Delete(o.settlements, 0, batch.settlements)
 }

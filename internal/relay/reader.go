@@ -28,7 +28,7 @@ const (
 )
 
 // reader brings events from the store to the scheduler. It also writes every outcome that
-// parks or releases a key, so that each read sees all earlier ones.
+// parks or unblocks a key, so that each read sees all earlier ones.
 type reader struct {
 	*run
 	view

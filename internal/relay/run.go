@@ -108,7 +108,7 @@ func (r *run) complete(ctx context.Context) error {
 
 // settle writes all other outcomes to the store. They stay queued if that fails.
 func (r *run) settle(ctx context.Context) error {
-	batch := r.scheduler.takeParkings()
+	batch := r.scheduler.takeSettlements()
 	if len(batch.outcomes) > 0 {
 		err := r.store.Settle(ctx, batch.leases, batch.outcomes)
 		if errors.Is(err, ErrLeaseLost) {
@@ -118,7 +118,7 @@ func (r *run) settle(ctx context.Context) error {
 			return err
 		}
 	}
-	r.scheduler.parkingsDone(batch)
+	r.scheduler.settlementsDone(batch)
 	return nil
 }
 

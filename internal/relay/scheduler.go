@@ -235,19 +235,19 @@ func (s *scheduler) deliveriesDone() {
 	s.outcomes.deliveriesDone()
 }
 
-func (s *scheduler) takeParkings() parkingBatch {
+func (s *scheduler) takeSettlements() settlementBatch {
 	s.mu.Lock()
 	defer s.unlock()
-	batch := s.outcomes.takeParkings()
+	batch := s.outcomes.takeSettlements()
 	batch.closedQueues = len(s.queues.closed)
 	return batch
 }
 
-// parkingsDone forgets what the store has recorded by now. The reader calls it between two reads.
-func (s *scheduler) parkingsDone(batch parkingBatch) {
+// settlementsDone forgets what the store has recorded by now. The reader calls it between two reads.
+func (s *scheduler) settlementsDone(batch settlementBatch) {
 	s.mu.Lock()
 	defer s.unlock()
-	s.outcomes.parkingsDone(batch, &s.holdings)
+	s.outcomes.settlementsDone(batch, &s.holdings)
 	s.queues.removeClosed(batch.closedQueues)
 	now := time.Now()
 	for _, outcome := range batch.outcomes {

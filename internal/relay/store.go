@@ -117,7 +117,7 @@ type DueScan struct {
 	Leases []Lease
 	// Except leaves out these events.
 	Except map[Identity]bool
-	// Followers adds, after an event that was just released, some of those that wait behind it and no other.
+	// Followers adds, after an event whose key was just unblocked, some of those that wait behind it and no other.
 	Followers bool
 	Limit     int
 }
@@ -128,7 +128,7 @@ type Ref struct {
 	Seq int64
 	// Stamp is the store's 64-bit hash of the event's ID.
 	Stamp int64
-	// Hash is the hash of the event's key, or of its ID if it has none.
+	// Hash has 32 bits of the hash of the event's key, or of its ID if it has none. Two keys may share one.
 	Hash      int64
 	Partition int
 	// Size counts the bytes of payload and metadata.
@@ -152,7 +152,7 @@ type Record struct {
 	outbox.Message
 	// Attempts counts failed publishes, and CountedFailures those that were the event's own fault.
 	Attempts, CountedFailures int
-	// Blocked marks a pending event whose key has parked events.
+	// Blocked marks a pending event whose key is held by a parked one.
 	Blocked bool
 	// Early marks a pending event whose delay has not passed.
 	Early bool
