@@ -41,9 +41,9 @@ func findStock(value reflect.Value, depth int) error {
 				"or set Config.TrustPublisher to vouch for its settings", value.Type(), stock.fault, ownPackage, stock.safe)
 		}
 	}
-	for field, inner := range value.Fields() {
-		if field.Type.Implements(publisherType) {
-			if err := findStock(inner, depth-1); err != nil {
+	for i := range value.NumField() {
+		if field := value.Field(i); field.Type().Implements(publisherType) {
+			if err := findStock(field, depth-1); err != nil {
 				return err
 			}
 		}

@@ -76,7 +76,8 @@ func main() {
 
 	for msg := range messages {
 		fmt.Printf("received %s %s\n", msg.Metadata[outbox.MetadataEventType], msg.Payload)
-		if msg.Ack(); msg.Metadata[outbox.MetadataEventType] == "order.paid" {
+		msg.Ack()
+		if msg.Metadata[outbox.MetadataEventType] == "order.paid" {
 			stop()
 		}
 	}

@@ -22,7 +22,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
-	"github.com/gormbox/gormbox/internal/dsn"
 	"github.com/gormbox/gormbox/watermilladapter"
 	"github.com/gormbox/gormbox/watermilladapter/broker"
 )
@@ -40,11 +39,11 @@ func main() {
 func run(databaseURL, brokerURL, address string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	source, err := dsn.Parse(databaseURL) // An application knows its database, and names that driver.
+	driver, err := driverFor(databaseURL)
 	if err != nil {
 		return err
 	}
-	db, err := gorm.Open(source.Dialector())
+	db, err := gorm.Open(driver)
 	if err != nil {
 		return err
 	}

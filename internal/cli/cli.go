@@ -41,7 +41,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	fmt.Fprintln(stderr, "gormbox:", display.Block(redact(err.Error())))
-	exit, hasCode := errors.AsType[exitError](err)
+	var exit exitError
+	hasCode := errors.As(err, &exit)
 	switch {
 	case hasCode:
 		return exit.code

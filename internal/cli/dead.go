@@ -75,9 +75,10 @@ func (a *app) list() *cobra.Command {
 		listed, rows := []entryJSON{}, [][]string{{"ID", "EVENT", "AGGREGATE", "STORED", "ATTEMPTS", "ERROR"}}
 		for more := true; more; more = after != 0 && len(listed) < limit {
 			page, err := store.List(ctx, filter, after, limit-len(listed))
-			if after = page.Next; err != nil {
+			if err != nil {
 				return err
 			}
+			after = page.Next
 			for _, e := range page.Entries {
 				listed = append(listed, jsonOf(e))
 				rows = append(rows, []string{e.ID, e.EventType, display.Key(e.Key), display.Time(e.StoredAt), strconv.Itoa(e.Attempts), fmt.Sprintf("%.100s", e.LastError)})
@@ -122,7 +123,8 @@ func (a *app) printEntry(e outbox.Entry, waiting outbox.Count) error {
 		out := jsonOf(e)
 		out.Metadata, out.Waiting, out.PayloadBase64 = e.Metadata, &waiting.N, e.Payload
 		if utf8.Valid(e.Payload) {
-			out.Payload, out.PayloadBase64 = new(string(e.Payload)), nil
+			text := string(e.Payload)
+			out.Payload, out.PayloadBase64 = &text, nil
 		}
 		return a.printJSON(out)
 	}

@@ -26,7 +26,8 @@ func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter
 			cobra.FixedCompletions(strings.Fields(strings.Trim(fmt.Sprint(states), "[]")), cobra.ShellCompDirectiveNoFileComp))
 	}
 	return func() (outbox.Filter, error) {
-		if filter.State = outbox.State(strings.ToLower(strings.TrimSpace(string(filter.State)))); !slices.Contains(states, filter.State) {
+		filter.State = outbox.State(strings.ToLower(strings.TrimSpace(string(filter.State))))
+		if !slices.Contains(states, filter.State) {
 			return filter, usageError("--state must be one of %v", states)
 		}
 		if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {

@@ -59,7 +59,8 @@ func (a *app) forward() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if relay.Logger = a.logger(); cloudEvents != (watermilladapter.CloudEvents{}) {
+		relay.Logger = a.logger()
+		if cloudEvents != (watermilladapter.CloudEvents{}) {
 			config.CloudEvents = &cloudEvents
 		}
 		listener, err := net.Listen("tcp", address)
@@ -88,7 +89,8 @@ func runForwarder(ctx context.Context, store *dialects.Store, brokerURL string, 
 	if err != nil {
 		return err
 	}
-	if config.Relay.Observer, err = telemetry.New(store, telemetry.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}); err != nil {
+	config.Relay.Observer, err = telemetry.New(store, telemetry.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))})
+	if err != nil {
 		return err
 	}
 	forwarder, err := watermilladapter.NewForwarder(store, publisher, config)

@@ -39,8 +39,8 @@ type app struct {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gormbox",
-		Short: "Migrate, forward, inspect and mend a transactional outbox",
-		Long: `Migrate, forward, inspect and mend a transactional outbox.
+		Short: "Migrate, forward, inspect and repair a transactional outbox",
+		Long: `Migrate, forward, inspect and repair a transactional outbox.
 
 A flag that is not given is read from the environment: --database from
 GORMBOX_DATABASE, and so on. That keeps passwords out of the process list.
@@ -110,7 +110,8 @@ func (a *app) open(mayCreate bool) (*dialects.Store, error) {
 			return nil, err
 		}
 	}
-	if a.db, err = source.Open(); err != nil {
+	a.db, err = source.Open()
+	if err != nil {
 		return nil, err
 	}
 	a.db.SetMaxOpenConns(8)

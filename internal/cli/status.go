@@ -88,7 +88,8 @@ func statusJSON(status outbox.Status, health display.Health) map[string]any {
 	out := map[string]any{"health": health.Level, "oldest_age_seconds": status.OldestAge.Seconds(), "unowned_partitions": status.Owned("")}
 	estimated, forwarders := []outbox.State{}, []forwarderJSON{}
 	for _, state := range outbox.States() {
-		if out[string(state)] = status.Counts[state].N; status.Counts[state].Estimated {
+		out[string(state)] = status.Counts[state].N
+		if status.Counts[state].Estimated {
 			estimated = append(estimated, state)
 		}
 	}

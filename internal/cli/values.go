@@ -30,10 +30,12 @@ func (d *duration) Set(text string) error {
 			return errDuration
 		}
 		amount, _ := strconv.ParseFloat(part[1], 64) // Too large gives infinity.
-		if total += amount * float64(units[part[2]]); total > float64(longestDuration) {
+		total += amount * float64(units[part[2]])
+		if total > float64(longestDuration) {
 			return errors.New("it is over 200 years")
 		}
-		if rest = rest[len(part[0]):]; rest == "" {
+		rest = rest[len(part[0]):]
+		if rest == "" {
 			break
 		}
 	}

@@ -30,7 +30,8 @@ func (c *Conn) Write(data []byte) (int, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	if c.queued = append(c.queued, data...); !c.sending {
+	c.queued = append(c.queued, data...)
+	if !c.sending {
 		c.sending = true
 		go c.send()
 	}
@@ -50,7 +51,8 @@ func (c *Conn) send() {
 			_ = c.Close() // The reader reports it.
 		}
 		c.mu.Lock()
-		if c.err = err; cap(batch) <= highWater {
+		c.err = err
+		if cap(batch) <= highWater {
 			c.spare = batch[:0]
 		}
 		if c.drained != nil {

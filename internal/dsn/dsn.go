@@ -71,11 +71,11 @@ func Parse(text string) (Source, error) {
 	return Source{}, errors.New("cannot tell the kind of database; start its address with postgres://, mysql:// or sqlite:, or give a GORM DSN")
 }
 
-// spills reports a password that an unescaped character has ended early.
-var spills = regexp.MustCompile(`^\w+://[^/?#]*(?:/[^?]*@|#|.*[?&][^=&]*@)`)
+// unescapedPassword matches a URL whose password an unescaped character has ended early.
+var unescapedPassword = regexp.MustCompile(`^\w+://[^/?#]*(?:/[^?]*@|#|.*[?&][^=&]*@)`)
 
 func postgresURL(text string) (Source, error) {
-	if spills.MatchString(text) {
+	if unescapedPassword.MatchString(text) {
 		return Source{}, errMalformed
 	}
 	return postgresSource(text)
@@ -83,9 +83,11 @@ func postgresURL(text string) (Source, error) {
 
 func postgresSource(text string) (Source, error) {
 	_, err := pgx.ParseConfig(text)
-	if missing, ok := errors.AsType[*fs.PathError](err); ok {
+	var missing *fs.PathError
+	if errors.As(err, &missing) {
 		return Source{}, missing
-	} else if err != nil {
+	}
+	if err != nil {
 		return Source{}, errMalformed
 	}
 	return Source{Postgres, text}, nil
@@ -98,7 +100,7 @@ var mysqlTLS = map[string]string{
 
 func mysqlURL(text string) (Source, error) {
 	address, err := url.Parse(text)
-	if err != nil || spills.MatchString(text) {
+	if err != nil || unescapedPassword.MatchString(text) {
 		return Source{}, errMalformed
 	}
 	query := address.Query()

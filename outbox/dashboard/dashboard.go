@@ -1,4 +1,4 @@
-// Package dashboard serves pages on which an operator sees an outbox and mends it.
+// Package dashboard serves pages on which an operator sees an outbox and repairs it.
 //
 // Its links are relative and it ignores the path, so it can be mounted anywhere:
 //

@@ -73,7 +73,8 @@ func (d *Dashboard) render(w http.ResponseWriter, status int, p page) {
 }
 
 func (d *Dashboard) fail(w http.ResponseWriter, err error) {
-	p, known := errors.AsType[problem](err)
+	var p problem
+	known := errors.As(err, &p)
 	switch {
 	case errors.Is(err, outbox.ErrNotFound):
 		p = problem{http.StatusNotFound, "The outbox does not hold this event. It may have been delivered or discarded."}

@@ -47,7 +47,7 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func TestInspectAndMend(t *testing.T) {
+func TestInspectAndRepair(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		gormbox := func(code int, stdin string, args ...string) string {
 			t.Helper()

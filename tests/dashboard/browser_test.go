@@ -71,7 +71,7 @@ func see(text string) step {
 func click(selector chromedp.CSS) step { return chromedp.Click(selector) }
 
 func TestOperatorMendsAnIncident(t *testing.T) {
-	o, mended := troubled(t, 60)
+	o, repaired := troubled(t, 60)
 	b := browse(t, o)
 	b.do(chromedp.Navigate(b.url), see("Dead letters need"), see("peak"))
 	background := read(b, chromedp.Evaluate[string]("getComputedStyle(document.body).backgroundColor"))
@@ -79,7 +79,7 @@ func TestOperatorMendsAnIncident(t *testing.T) {
 
 	b.do(chromedp.Navigate(b.url+"?view=events"), click("td a"), see("Waiting behind it"), see("<b>secret</b>"))
 	require.Equal(t, "order.changed · gormbox", read(b, chromedp.Title()))
-	mended.Store(true)
+	repaired.Store(true)
 	b.do(click("button[value=retry]"), see("Queued for another attempt: 1."))
 	testenv.AwaitCount(t, o, outbox.Waiting, 59)
 
@@ -89,7 +89,7 @@ func TestOperatorMendsAnIncident(t *testing.T) {
 
 	testenv.AwaitCount(t, o, outbox.Waiting, 0)
 	b.do(click(".brand"), see("Events are flowing"))
-	mended.Store(false)
+	repaired.Store(false)
 	require.NoError(t, o.Put(t.Context(), testenv.Event("1", "x")))
 	b.do(see("Dead letters need")) // The page updates itself.
 	if *screenshots != "" {

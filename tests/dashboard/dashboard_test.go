@@ -18,22 +18,22 @@ import (
 
 const markup = `<img src=x onerror="document.title='ran'">`
 
-// troubled returns an outbox with so many dead letters, each with one event behind it, and the switch that mends the broker.
+// troubled returns an outbox with so many dead letters, each with one event behind it, and the switch that repairs the broker.
 func troubled(t *testing.T, dead int) (testenv.Outbox, *atomic.Bool) {
-	o, mended := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), &atomic.Bool{}
+	o, repaired := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), &atomic.Bool{}
 	messages, _ := testenv.Grid(dead, 2)
 	messages[0].Payload = []byte(`{"big":9007199254740993,"note":"<b>secret</b>"}`)
 	messages[0].Metadata = map[string]string{"tenant": "secret " + markup}
 	require.NoError(t, o.Put(t.Context(), messages...))
 	testenv.Relay(t, o, outbox.PublisherFunc(func(context.Context, *outbox.Message) error {
-		if mended.Load() {
+		if repaired.Load() {
 			return nil
 		}
 		return outbox.Permanent(errors.New(markup + "\u202e"))
 	}), outbox.RelayConfig{})
 	testenv.AwaitCount(t, o, outbox.Waiting, dead)
 	testenv.AwaitCount(t, o, outbox.Dead, dead)
-	return o, mended
+	return o, repaired
 }
 
 func request(t *testing.T, admin outbox.Admin, config dashboard.Config, query, form string, prepare ...func(*http.Request)) (int, string) {

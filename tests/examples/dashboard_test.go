@@ -25,7 +25,8 @@ func Example_dashboard() {
 		log.Fatal(err)
 	}
 	board, err := dashboard.New(store, dashboard.Config{Authorize: dashboard.BasicAuth("ops", "secret")})
-	if err = errors.Join(err, store.Migrate(context.Background())); err != nil {
+	err = errors.Join(err, store.Migrate(context.Background()))
+	if err != nil {
 		log.Fatal(err)
 	}
 	mux := http.NewServeMux()

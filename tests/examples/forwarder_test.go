@@ -14,7 +14,6 @@ import (
 	"github.com/gormbox/gormbox/watermilladapter"
 )
 
-
 // This outbox does without GORM.
 func Example_forwarder() {
 	ctx, stop := context.WithCancel(context.Background())

@@ -28,7 +28,8 @@ func TrustingServers(tests func() int) int {
 	}
 	defer os.Remove(file.Name())
 	_, err = file.WriteString(identity())
-	if err = errors.Join(err, file.Close(), os.Setenv("SSL_CERT_FILE", file.Name())); err != nil {
+	err = errors.Join(err, file.Close(), os.Setenv("SSL_CERT_FILE", file.Name()))
+	if err != nil {
 		panic(err)
 	}
 	return tests()

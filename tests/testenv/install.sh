@@ -12,11 +12,15 @@ from_conda() {
 }
 
 from_debian() {
-	local apt=(apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)"
+	# With an empty status file, apt fetches every dependency, whatever the machine has installed.
+	local apt=(apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)" -o Dir::State::status="$prefix/apt/status"
 		-o Dir::Cache="$prefix/apt" -o Dir::State::Lists="$prefix/apt/lists")
 	mkdir -p "$prefix/apt/archives/partial" "$prefix/apt/lists/partial"
+	touch "$prefix/apt/status"
 	"${apt[@]}" update
-	"${apt[@]}" install --yes --reinstall --download-only --no-install-recommends "$@"
+	"${apt[@]}" install --yes --download-only --no-install-recommends "$@"
+	# The C library must be the one that belongs to the machine's loader.
+	rm -f "$prefix"/apt/archives/libc6_*.deb
 	for package in "$prefix"/apt/archives/*.deb; do
 		dpkg --extract "$package" "$prefix"
 	done

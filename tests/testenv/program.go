@@ -56,7 +56,8 @@ func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	require.NoError(tb, cmd.Start())
 	p.Process = cmd.Process
 	tb.Cleanup(func() {
-		if p.Kill(); tb.Failed() {
+		p.Kill()
+		if tb.Failed() {
 			output := p.Output()
 			tb.Logf("%s ended with:\n%s", filepath.Base(cmd.Path), output[max(0, len(output)-3000):])
 		}

@@ -92,7 +92,8 @@ func newServer(kind Kind, prefix string) (*Server, error) {
 
 // prepare chooses the recipe, and makes the folder ready for its programs.
 func (s *Server) prepare(upstream string) (err error) {
-	if s.recipe, err = s.plan(upstream); err != nil {
+	s.recipe, err = s.plan(upstream)
+	if err != nil {
 		return err
 	}
 	s.URL, s.SecureURL = s.recipe.url, s.recipe.secureURL
@@ -160,7 +161,8 @@ func (s *Server) Restart(ctx context.Context) error {
 	for launches := 0; ; {
 		if s.cmd == nil {
 			// A launch fails while the children of a killed server are still exiting.
-			if launches++; launches > 20 {
+			launches++
+			if launches > 20 {
 				cancel()
 			} else if err := s.launch(logPath); err != nil {
 				return err

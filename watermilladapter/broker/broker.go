@@ -117,7 +117,8 @@ func parseAddress(text string) (*address, error) {
 			return nil, malformed
 		}
 	}
-	if a.options, err = url.ParseQuery(a.RawQuery); err != nil {
+	a.options, err = url.ParseQuery(a.RawQuery)
+	if err != nil {
 		return nil, malformed
 	}
 	a.Host, a.RawQuery = a.hosts[0], ""

@@ -137,8 +137,8 @@ func refusesBatch(err error) bool {
 }
 
 func classify(err error) error {
-	_, tooLargeForClient := errors.AsType[sarama.ConfigurationError](err)
-	_, unmarshalable := errors.AsType[marshalError](err)
+	tooLargeForClient := errors.As(err, new(sarama.ConfigurationError))
+	unmarshalable := errors.As(err, new(marshalError))
 	switch {
 	case tooLargeForClient, refusesBatch(err), errors.Is(err, sarama.ErrInvalidTopic):
 		return outbox.Permanent(err)
@@ -152,7 +152,8 @@ func classify(err error) error {
 func (p *Publisher) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed = true; p.opened == nil {
+	p.closed = true
+	if p.opened == nil {
 		return nil
 	}
 	return p.opened.Close()

@@ -57,7 +57,8 @@ func NewPublisher(config stock.PublisherConfig, logger watermill.LoggerAdapter, 
 	for _, option := range options {
 		option(p)
 	}
-	if p.js, err = conn.JetStream(settings.JetStream.ConnectOptions...); err != nil {
+	p.js, err = conn.JetStream(settings.JetStream.ConnectOptions...)
+	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("nats: %w", err)
 	}
@@ -66,7 +67,7 @@ func NewPublisher(config stock.PublisherConfig, logger watermill.LoggerAdapter, 
 
 func connect(servers string, options []nats.Option) (*nats.Conn, error) {
 	conn, err := nats.Connect(servers, options...)
-	if _, quotesPassword := errors.AsType[*url.Error](err); quotesPassword {
+	if errors.As(err, new(*url.Error)) { // That error quotes the password.
 		return nil, errors.New("nats: the URL is not of the form nats://user:password@host:4222")
 	} else if err != nil {
 		return nil, fmt.Errorf("nats: %w", err)
@@ -123,7 +124,8 @@ func (p *Publisher) send(topic string, msg *message.Message) error {
 
 func classify(err error) error {
 	const messageTooLarge, headersTooLarge = 10054, 10097
-	refusal, refused := errors.AsType[*nats.APIError](err)
+	var refusal *nats.APIError
+	refused := errors.As(err, &refusal)
 	switch {
 	case errors.Is(err, nats.ErrInvalidStreamName):
 		return err

@@ -33,7 +33,8 @@ func createStream(js nats.JetStreamManager, name string, subjects []string, logg
 // tooManyReplicas reports a refusal that waiting would not cure, unlike that of a cluster with a server down.
 func tooManyReplicas(err error) bool {
 	const noPeers, notClustered, noAccountTier = 10005, 10074, 10120
-	refusal, refused := errors.AsType[*nats.APIError](err)
+	var refusal *nats.APIError
+	refused := errors.As(err, &refusal)
 	return refused && (refusal.ErrorCode == notClustered || refusal.ErrorCode == noAccountTier ||
 		refusal.ErrorCode == noPeers && !strings.Contains(refusal.Description, "offline"))
 }

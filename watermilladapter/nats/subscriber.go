@@ -61,7 +61,8 @@ func NewSubscriber(config SubscriberConfig, logger watermill.LoggerAdapter) (*Su
 		return nil, err
 	}
 	s := &Subscriber{config: config, logger: cmp.Or[watermill.LoggerAdapter](logger, watermill.NopLogger{}), conn: conn}
-	if s.js, err = conn.JetStream(); err != nil {
+	s.js, err = conn.JetStream()
+	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("nats: %w", err)
 	}

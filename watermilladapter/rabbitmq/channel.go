@@ -76,7 +76,8 @@ func (ch *channel) listen(returns <-chan amqp091.Return, closes <-chan *amqp091.
 }
 
 func (ch *channel) end(cause *amqp091.Error) {
-	if ch.cause = amqp091.ErrClosed; cause == nil {
+	if cause == nil {
+		ch.cause = amqp091.ErrClosed
 		return
 	}
 	ch.cause = cause
@@ -127,7 +128,8 @@ func (ch *channel) failure(body []byte) error {
 		return err
 	}
 	err := fmt.Errorf("rabbitmq: the channel closed before the confirm: %w", ch.cause)
-	if refusal, ok := errors.AsType[*amqp091.Error](err); ok && refusal.Code == amqp091.AccessRefused && ch.connection.Alive() {
+	var refusal *amqp091.Error
+	if errors.As(err, &refusal) && refusal.Code == amqp091.AccessRefused && ch.connection.Alive() {
 		return err
 	}
 	return outbox.Unavailable(err)

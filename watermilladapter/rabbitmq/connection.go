@@ -62,7 +62,8 @@ func (p *Publisher) connect() (*connection, error) {
 		return c.socket, err
 	}
 	var err error
-	if c.amqp, err = amqp091.DialConfig(p.config.Connection.AmqpURI, config); err != nil {
+	c.amqp, err = amqp091.DialConfig(p.config.Connection.AmqpURI, config)
+	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: connect: %w", err)
 	}
 	c.channels = make([]lazy.Value[*channel], max(1, min(maxChannels, int(c.amqp.Config.ChannelMax)/2)))
@@ -86,9 +87,11 @@ func (p *Publisher) dialConfig() amqp091.Config {
 	for i, mechanism := range config.SASL {
 		switch login := mechanism.(type) {
 		case *amqp091.PlainAuth:
-			config.SASL[i] = new(*login)
+			clone := *login
+			config.SASL[i] = &clone
 		case *amqp091.AMQPlainAuth:
-			config.SASL[i] = new(*login)
+			clone := *login
+			config.SASL[i] = &clone
 		}
 	}
 	if config.Dial == nil {
@@ -107,7 +110,8 @@ func (c *connection) watch(alarms <-chan amqp091.Blocking) {
 				c.logger.Info("Lost the connection to RabbitMQ", nil)
 				return
 			}
-			if c.alarm.Store(nil); alarm.Active {
+			c.alarm.Store(nil)
+			if alarm.Active {
 				c.alarm.Store(&alarm.Reason)
 			}
 		case <-c.closed.Done():
@@ -157,7 +161,8 @@ func (c *connection) declare(topic string) (*route, error) {
 		err = config.TopologyBuilder.BuildTopology(ch, amqp.BuildTopologyParams{Topic: topic, QueueName: to.key}, config, c.logger)
 	}
 	// What exists with other arguments, or may not be declared by this user, can still take messages.
-	if refusal, ok := errors.AsType[*amqp091.Error](err); ok && (refusal.Code == amqp091.PreconditionFailed || refusal.Code == amqp091.AccessRefused) {
+	var refusal *amqp091.Error
+	if errors.As(err, &refusal) && (refusal.Code == amqp091.PreconditionFailed || refusal.Code == amqp091.AccessRefused) {
 		if !durabilityDiffers.MatchString(refusal.Reason) {
 			c.logger.Info("RabbitMQ refused a declaration; using what exists", watermill.LogFields{"topic": topic, "reason": refusal.Reason})
 			err = nil

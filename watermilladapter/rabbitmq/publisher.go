@@ -117,13 +117,15 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	sent := make([]sending, 0, len(messages))
 	for _, msg := range messages {
 		var s sending
-		if s, err = c.send(ctx, ch, to, msg); err != nil {
+		s, err = c.send(ctx, ch, to, msg)
+		if err != nil {
 			break
 		}
 		sent = append(sent, s)
 	}
 	for _, s := range sent {
-		if failure := ch.await(ctx, s); err == nil {
+		failure := ch.await(ctx, s)
+		if err == nil {
 			err = failure
 		}
 	}

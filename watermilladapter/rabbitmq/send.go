@@ -42,7 +42,8 @@ func (c *connection) send(ctx context.Context, ch *channel, to *route, msg *mess
 func (c *connection) checkHeaders(p amqp091.Publishing) error {
 	size := frameOverhead
 	for _, property := range []string{p.ContentType, p.ContentEncoding, p.CorrelationId, p.ReplyTo, p.MessageId, p.Type, p.AppId} {
-		if size += len(property); len(property) > maxShortString {
+		size += len(property)
+		if len(property) > maxShortString {
 			return fmt.Errorf("a property has %d bytes, over AMQP's limit of %d", len(property), maxShortString)
 		}
 	}

@@ -47,7 +47,8 @@ func (t *tolerantTopology) BuildTopology(ch *amqp091.Channel, params amqp.BuildT
 	}
 	defer spare.Close()
 	err = t.DefaultTopologyBuilder.BuildTopology(spare, params, config, logger)
-	refusal, refused := errors.AsType[*amqp091.Error](err)
+	var refusal *amqp091.Error
+	refused := errors.As(err, &refusal)
 	if !refused || !strings.Contains(refusal.Reason, "inequivalent arg 'x-") {
 		return err
 	}

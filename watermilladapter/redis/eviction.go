@@ -39,7 +39,8 @@ func (p *Publisher) inspect() (verdict, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	info, err := p.client.Info(ctx, "memory").Result()
-	if refusal, refused := errors.AsType[redis.Error](err); refused && (strings.HasPrefix(refusal.Error(), "NOPERM") || strings.HasPrefix(refusal.Error(), "ERR")) {
+	var refusal redis.Error
+	if errors.As(err, &refusal) && (strings.HasPrefix(refusal.Error(), "NOPERM") || strings.HasPrefix(refusal.Error(), "ERR")) {
 		return verdict{expires: time.Now().Add(recheckForbidden)}, nil
 	}
 	if err != nil {

@@ -77,7 +77,8 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	if err == nil && len(messages) > 0 && !p.checked.Swap(true) {
 		p.checkPersistence(messages[0].Context())
 	}
-	refusal, refused := errors.AsType[redis.Error](err)
+	var refusal redis.Error
+	refused := errors.As(err, &refusal)
 	switch {
 	case err != nil && len(messages) == 1 && p.tooLarge(messages[0]):
 		return outbox.Permanent(fmt.Errorf("redis: the message is over the server's proto-max-bulk-len: %w", err))

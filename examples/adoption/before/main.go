@@ -1,4 +1,4 @@
-// This service publishes after its commit, so a crash between the two loses the event. ../after mends that.
+// This service publishes after its commit, so a crash between the two loses the event. ../after fixes that.
 package main
 
 import (

@@ -157,7 +157,8 @@ func TestFailedAttemptsNeverCommit(t *testing.T) {
 			if err := in.Tx(msg.Context()).Create(p).Error; err != nil {
 				return err
 			}
-			if attempts++; attempts <= 2 {
+			attempts++
+			if attempts <= 2 {
 				return failure
 			}
 			return nil
