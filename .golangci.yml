@@ -9,7 +9,7 @@ linters:
     depguard:
       rules:
         outbox:
-          files: ["**/outbox/**", "!$test"]
+          files: ["**/outbox/**", "!**/outbox/outboxtest/**", "!$test", "!**/tests/**"]
           list-mode: strict
           allow:
             - $gostd
@@ -20,8 +20,28 @@ linters:
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/internal/journal
             - github.com/gormbox/gormbox/internal/display
+            - github.com/gormbox/gormbox/internal/textcheck
+        outboxtest:
+          files: ["**/outbox/outboxtest/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/gormbox/gormbox/outbox
+            - github.com/gormbox/gormbox/internal/journal
+            - github.com/gormbox/gormbox/internal/relay
+            - github.com/gormbox/gormbox/internal/storeaccess
+            - github.com/gormbox/gormbox/internal/textcheck
+        relay:
+          files: ["**/internal/relay/**"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/gormbox/gormbox/outbox$
+            - github.com/gormbox/gormbox/internal/relay$
+            - github.com/gormbox/gormbox/internal/storeaccess
+            - github.com/gormbox/gormbox/internal/textcheck
         dialects:
-          files: ["**/dialects/**", "!$test"]
+          files: ["**/dialects/**", "!$test", "!**/tests/**"]
           list-mode: strict
           allow:
             - $gostd
@@ -31,8 +51,11 @@ linters:
             - github.com/gormbox/gormbox/dialects
             - github.com/gormbox/gormbox/internal/progress
             - github.com/gormbox/gormbox/internal/sqldialect
+            - github.com/gormbox/gormbox/internal/relay
+            - github.com/gormbox/gormbox/internal/storeaccess
+            - github.com/gormbox/gormbox/internal/textcheck
         gormplugin:
-          files: ["**/gormplugin/**", "!$test"]
+          files: ["**/gormplugin/**", "!$test", "!**/tests/**"]
           list-mode: strict
           allow:
             - $gostd
@@ -40,21 +63,41 @@ linters:
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects
             - github.com/gormbox/gormbox/internal/journal
+            - github.com/gormbox/gormbox/internal/relay
+            - github.com/gormbox/gormbox/internal/storeaccess
+            - github.com/gormbox/gormbox/internal/textcheck
         watermilladapter:
-          files: ["**/watermilladapter/*.go", "!$test"]
+          files: ["**/watermilladapter/*.go", "!$test", "!**/tests/**"]
           list-mode: strict
           allow:
             - $gostd
             - github.com/ThreeDotsLabs/watermill/
             - go.opentelemetry.io/otel
             - github.com/gormbox/gormbox/outbox
+            - github.com/gormbox/gormbox/internal/relay
+            - github.com/gormbox/gormbox/internal/storeaccess
+            - github.com/gormbox/gormbox/internal/textcheck
         publishers:
-          files: ["**/watermilladapter/*/*.go", "!**/watermilladapter/inbox/*.go", "!$test"]
+          files: ["**/watermilladapter/*/*.go", "!**/watermilladapter/inbox/*.go", "!$test", "!**/tests/**"]
           deny:
             - pkg: gorm.io
               desc: only the inbox uses GORM
             - pkg: github.com/gormbox/gormbox/dialects
               desc: publishers know nothing of the store
+        examples:
+          files: ["**/examples/**", "!**/tests/**"]
+          deny:
+            - pkg: github.com/gormbox/gormbox/internal
+              desc: an example imports only what an application can
+        root:
+          files: ["$all", "!**/tests/**"]
+          deny:
+            - pkg: github.com/stretchr/testify
+              desc: test tools belong in the tests module, or they reach every application's go.sum
+            - pkg: go.uber.org/goleak
+              desc: test tools belong in the tests module
+            - pkg: pgregory.net/rapid
+              desc: test tools belong in the tests module
 
 formatters:
   enable: [gofmt, goimports]

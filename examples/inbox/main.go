@@ -8,7 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/gormbox/gormbox/examples/internal/demo"
+	"github.com/gormbox/gormbox/examples/demo"
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
 )
 

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
-	"github.com/gormbox/gormbox/examples/internal/demo"
+	"github.com/gormbox/gormbox/examples/demo"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/telemetry"
 	"github.com/gormbox/gormbox/watermilladapter"

@@ -31,8 +31,23 @@ new_application() {
 	cp "$root/examples/quickstart/main.go" .
 }
 
+# readme_block prints the README's code block that matches a pattern.
+readme_block() {
+	awk -v pattern="$1" '
+		/^```/ { if (inside && block ~ pattern) { printf "%s", block; found = 1 }; inside = !inside; block = ""; next }
+		{ block = block $0 "\n" }
+		END { exit !found }' "$root/README.md"
+}
+
+follow_readme() {
+	readme_block 'go mod edit' | bash -e
+}
+
+modules_in_sum() {
+	cut -d ' ' -f 1 go.sum | sort -u | wc -l
+}
+
 run_main_job() {
-	go get . 2>&1 | { grep -v '^go: \(downloading\|added\|upgraded\)' || true; }
 	go run . | grep 'received order.paid'
 }
 
@@ -43,28 +58,67 @@ install_command() {
 }
 
 new_application from-clone
-go mod edit -require "$module@v0.0.0" -replace "$module=../gormbox"
+follow_readme
 run_main_job
 
-echo "== an application on Postgres and RabbitMQ compiles no other driver or client"
-mkdir lean
-cat >lean/main.go <<GO
+echo "== an application of 2025 takes the plugin"
+cp -r "$root/tests/release/testdata/application" "$work/existing"
+cd "$work/existing"
+go mod tidy
+go build ./...
+before=$(modules_in_sum)
+telemetry=$(go list -m go.opentelemetry.io/otel go.opentelemetry.io/otel/sdk go.opentelemetry.io/otel/sdk/log)
+cat >cmd/server/outbox.go <<GO
 package main
 
 import (
-	_ "$module/gormplugin"
-	_ "$module/watermilladapter"
-	_ "$module/watermilladapter/inbox"
-	_ "$module/watermilladapter/rabbitmq"
-	_ "gorm.io/driver/postgres"
+	"context"
+
+	"$module/gormplugin"
+	"$module/outbox"
+	"gorm.io/gorm"
 )
 
-func main() {}
+func setUp(ctx context.Context, db *gorm.DB) (err error) {
+$(readme_block 'db.Use' | sed '/^$/,$d')
+	return err
+}
+
+$(readme_block 'outbox.Recorder')
 GO
-go get ./lean 2>/dev/null
-go list -deps ./lean >packages
-grep -q amqp091 packages
-if grep -v "^$module/" packages | grep -Ei 'mysql|sqlite|sarama|kafka|nats|redis'; then
+follow_readme
+go build ./...
+echo "go.sum had $before modules, and has $(modules_in_sum)"
+[ $(($(modules_in_sum) - before)) -le 20 ]
+
+echo "== it forwards to RabbitMQ, keeps its OpenTelemetry, and gets no other driver or client"
+cat >cmd/server/forward.go <<GO
+package main
+
+import (
+	"context"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
+	"$module/gormplugin"
+	"$module/watermilladapter"
+	_ "$module/watermilladapter/inbox"
+	"$module/watermilladapter/rabbitmq"
+	"gorm.io/gorm"
+)
+
+func forward(ctx context.Context, db *gorm.DB, url string, logger watermill.LoggerAdapter) (err error) {
+$(readme_block 'db.Use')
+	return err
+}
+GO
+follow_readme
+go build ./...
+echo "go.sum has $(modules_in_sum) modules"
+diff <(echo "$telemetry") <(go list -m go.opentelemetry.io/otel go.opentelemetry.io/otel/sdk go.opentelemetry.io/otel/sdk/log)
+grep -q amqp091 go.mod
+# GORM's own tests bring gorm.io/driver/sqlite and mattn/go-sqlite3 into every go.sum.
+if grep -Ei 'mysql|sqlite|sarama|kafka|nats|redis' go.mod || grep -Ei 'mysql|libtnb|modernc|sarama|kafka|nats|redis' go.sum; then
 	exit 1
 fi
 
@@ -73,6 +127,7 @@ new_application from-git
 	export GOPRIVATE=$module GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 	export GIT_CONFIG_KEY_0="url.file://$work/gormbox.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
 	go get "$module@$commit"
+	go mod tidy
 	run_main_job
 	install_command "$commit"
 )
@@ -88,6 +143,7 @@ echo "$version" >"$versions/list"
 GOPROXY=file://$work/proxy,$(go env GOPROXY)
 export GOPROXY
 go get "$module@$version"
+go mod tidy
 run_main_job
 install_command "$version"
 

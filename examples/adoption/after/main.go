@@ -7,7 +7,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/examples/internal/demo"
+	"github.com/gormbox/gormbox/examples/demo"
 	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/watermilladapter"

@@ -10,7 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/examples/internal/demo"
+	"github.com/gormbox/gormbox/examples/demo"
 )
 
 type User struct {

@@ -1,4 +1,5 @@
-// Package demo holds the plumbing that the small examples share.
+// Package demo holds the plumbing that the small examples share. It can be imported, so that an example
+// runs wherever it is copied, but it is no part of the API and may change.
 package demo
 
 import (
