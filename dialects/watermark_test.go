@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
 )
@@ -44,18 +42,18 @@ func (s *scanner) scan(incarnation string, writers []string, found ...int64) int
 
 func TestWatermarkStopsAtTheFirstEvent(t *testing.T) {
 	s := newScanner()
-	require.EqualValues(t, 4000, s.scan("a", nil, 4000))
-	require.EqualValues(t, 5001, s.scan("a", nil))
-	require.EqualValues(t, 5001-tripwire, s.mark(partitionZero).lowest())
-	require.EqualValues(t, int64(math.MinInt64), s.mark([]relay.Lease{{}, {Partition: 1}}).lowest())
+	equal(t, 4000, s.scan("a", nil, 4000))
+	equal(t, 5001, s.scan("a", nil))
+	equal(t, 5001-tripwire, s.mark(partitionZero).lowest())
+	equal(t, math.MinInt64, s.mark([]relay.Lease{{}, {Partition: 1}}).lowest())
 }
 
 func TestWatermarkWaitsForEarlierWritersOnly(t *testing.T) {
 	s := newScanner()
-	require.Zero(t, s.scan("a", []string{"early"}))
-	require.Zero(t, s.scan("a", []string{"early", "late"}))
-	require.Zero(t, s.scan("a", []string{sqldialect.PreparedWriter}))
-	require.EqualValues(t, 5001, s.scan("a", []string{"late"}))
+	equal(t, 0, s.scan("a", []string{"early"}))
+	equal(t, 0, s.scan("a", []string{"early", "late"}))
+	equal(t, 0, s.scan("a", []string{sqldialect.PreparedWriter}))
+	equal(t, 5001, s.scan("a", []string{"late"}))
 }
 
 func TestWatermarkStartsAgain(t *testing.T) {
@@ -66,12 +64,12 @@ func TestWatermarkStartsAgain(t *testing.T) {
 		"when it is hidden":  func(s *scanner) { s.suspend(s.now) },
 	} {
 		s := newScanner()
-		require.EqualValues(t, 5001, s.scan("a", nil, 6000), name)
+		equal(t, 5001, s.scan("a", nil, 6000), name)
 		stale := s.mark(partitionZero)
 		event(s)
-		require.Zero(t, s.scan("a", nil), name)
+		equal(t, 0, s.scan("a", nil), name)
 		s.raise(stale, relay.Scan{Leases: partitionZero}, nil)
-		require.Zero(t, s.mark(partitionZero).start, name)
+		equal(t, 0, s.mark(partitionZero).start, name)
 	}
 }
 
@@ -79,12 +77,19 @@ func TestScanWithExceptionsRaisesNoWatermark(t *testing.T) {
 	s := newScanner()
 	s.scan("a", nil, 10)
 	s.raise(s.mark(partitionZero), relay.Scan{Leases: partitionZero, Except: []int64{7}}, nil)
-	require.EqualValues(t, 10, s.mark(partitionZero).start)
+	equal(t, 10, s.mark(partitionZero).start)
 }
 
 func TestMarkIsRefuted(t *testing.T) {
 	mark := scanMark{incarnation: "a", start: 5001}
-	require.False(t, mark.refutedBy([]relay.Ref{{Seq: 5001}}))
-	require.True(t, mark.refutedBy([]relay.Ref{{Seq: 5000}}))
-	require.True(t, mark.refutedBy([]relay.Ref{{Seq: 6000}, {Size: refutation}}))
+	equal(t, false, mark.refutedBy([]relay.Ref{{Seq: 5001}}))
+	equal(t, true, mark.refutedBy([]relay.Ref{{Seq: 5000}}))
+	equal(t, true, mark.refutedBy([]relay.Ref{{Seq: 6000}, {Size: refutation}}))
+}
+
+func equal[T comparable](t *testing.T, want, got T, about ...any) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("got %v, want %v %v", got, want, about)
+	}
 }
