@@ -136,7 +136,8 @@ new_application from-zip
 version=v0.0.1-check.g$commit
 versions=$work/proxy/$module/@v
 mkdir -p "$versions"
-git -C "$work/gormbox" archive --format zip --prefix "$module@$version/" --output "$versions/$version.zip" HEAD
+# As in any module zip, the nested module is left out.
+git -C "$work/gormbox" archive --format zip --prefix "$module@$version/" --output "$versions/$version.zip" HEAD -- . ':!tests'
 cp "$root/go.mod" "$versions/$version.mod"
 echo "{\"Version\": \"$version\"}" >"$versions/$version.info"
 echo "$version" >"$versions/list"
