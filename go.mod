@@ -3,7 +3,7 @@ module github.com/gormbox/gormbox
 go 1.25.0
 
 // These are the oldest versions that work, so that adding gormbox upgrades little of an application.
-// tests/go.mod has the newest.
+// tests/go.mod has the newest. An older nats.go compiles, but silently drops a header whose name is invalid.
 require (
 	github.com/IBM/sarama v1.50.2
 	github.com/ThreeDotsLabs/watermill v1.5.1
@@ -15,7 +15,7 @@ require (
 	github.com/google/uuid v1.6.0
 	github.com/jackc/pgx/v5 v5.5.5
 	github.com/libtnb/sqlite v1.2.2
-	github.com/nats-io/nats.go v1.38.0
+	github.com/nats-io/nats.go v1.53.0
 	github.com/prometheus/client_golang v1.23.0
 	github.com/rabbitmq/amqp091-go v1.14.0
 	github.com/redis/go-redis/v9 v9.6.1
@@ -71,7 +71,7 @@ require (
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect
-	github.com/nats-io/nkeys v0.4.9 // indirect
+	github.com/nats-io/nkeys v0.4.15 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
 	github.com/ncruces/go-strftime v1.0.0 // indirect
 	github.com/oklog/ulid v1.3.1 // indirect

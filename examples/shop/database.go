@@ -34,5 +34,5 @@ func driverFor(address string) (gorm.Dialector, error) {
 		options.Set("parseTime", "true")
 		return mysql.Open(fmt.Sprintf("%s:%s@tcp(%s)%s?%s", parsed.User.Username(), password, parsed.Host, parsed.Path, options.Encode())), nil
 	}
-	return nil, errors.New("start --database with postgres://, mysql:// or sqlite:")
+	return nil, errors.New("--database must be a postgres://, mysql:// or sqlite: URL")
 }

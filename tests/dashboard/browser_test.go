@@ -70,7 +70,7 @@ func see(text string) step {
 
 func click(selector chromedp.CSS) step { return chromedp.Click(selector) }
 
-func TestOperatorMendsAnIncident(t *testing.T) {
+func TestOperatorRepairsAnIncident(t *testing.T) {
 	o, repaired := troubled(t, 60)
 	b := browse(t, o)
 	b.do(chromedp.Navigate(b.url), see("Dead letters need"), see("peak"))

@@ -75,11 +75,20 @@ func (p *Publisher) isCompacted(topic string) (bool, error) {
 	settings.Net.DialTimeout, settings.Net.ReadTimeout, settings.Net.WriteTimeout = lookupTimeout, lookupTimeout, lookupTimeout
 	settings.Metadata.Retry.Max, settings.Admin.Retry.Max = 0, 1
 	settings.MetricRegistry = sarama.NewConfig().MetricRegistry // Closing a client unregisters its metrics.
-	admin, err := sarama.NewClusterAdmin(p.config.Brokers, &settings)
+	settings.Metadata.AllowAutoTopicCreation = false
+	client, err := sarama.NewClient(p.config.Brokers, &settings)
 	if err != nil {
 		return false, err
 	}
-	defer admin.Close()
+	defer client.Close()
+	// Before sarama 1.62, an admin cannot find the controller until its client has asked for some topic.
+	if err := client.RefreshMetadata(topic); err != nil {
+		return false, err
+	}
+	admin, err := sarama.NewClusterAdminFromClient(client)
+	if err != nil {
+		return false, err
+	}
 	resource := &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{setting}}
 	results, err := admin.DescribeConfigs([]*sarama.ConfigResource{resource}, sarama.DescribeConfigsOptions{})
 	if err != nil || len(results) == 0 {

@@ -131,8 +131,10 @@ func TestFullNATSClusterConfirmsNothing(t *testing.T) {
 			url := testenv.NATSCluster(t, version, 3, "")
 			js := testenv.JetStream(t, url)
 			config := &natsgo.StreamConfig{Name: "orders", Replicas: 3, MaxMsgs: 1, Discard: natsgo.DiscardNew, Duplicates: 3 * time.Second}
-			_, err := js.AddStream(config)
-			require.NoError(t, err)
+			testenv.Eventually(t, "the stream is made", func() bool { // A new cluster can briefly count a server as offline.
+				_, err := js.AddStream(config)
+				return err == nil
+			})
 			publisher := openPublisher(t, url)
 			testenv.Eventually(t, "the stream is full", func() bool { return publisher.Publish("orders", message.NewMessage("1", nil)) == nil })
 			for range 3 {
@@ -141,7 +143,7 @@ func TestFullNATSClusterConfirmsNothing(t *testing.T) {
 			}
 
 			config.MaxMsgs = 10
-			_, err = js.UpdateStream(config)
+			_, err := js.UpdateStream(config)
 			require.NoError(t, err)
 			testenv.Eventually(t, "the message gets through", func() bool { return publisher.Publish("orders", message.NewMessage("2", nil)) == nil })
 			m := join(t, url, "orders")
