@@ -52,7 +52,9 @@ func TestRedisEvictionHoldsEvents(t *testing.T) {
 func TestKafkaCompactionHoldsEvents(t *testing.T) {
 	t.Parallel()
 	url, topic := testenv.URL(t, testenv.Kafka), testenv.Name("topic")
-	admin, err := sarama.NewClusterAdmin([]string{strings.TrimPrefix(url, "kafka://")}, nil)
+	settings := sarama.NewConfig()
+	settings.Version = sarama.V2_6_0_0 // An older sarama's default has no IncrementalAlterConfig.
+	admin, err := sarama.NewClusterAdmin([]string{strings.TrimPrefix(url, "kafka://")}, settings)
 	require.NoError(t, err)
 	defer admin.Close()
 	require.NoError(t, admin.CreateTopic(topic, &sarama.TopicDetail{
