@@ -1,98 +1,279 @@
 package outbox
 
 import (
-	"cmp"
+	"bytes"
+	"database/sql"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/tidwall/gjson"
 )
 
-// idField is a field tagged `outbox:"id"`.
-type idField struct {
-	reflect.StructField
-	name   string // in JSON
-	quoted bool
-}
-
-var idFields sync.Map // from an event's type to its []idField
-
-func idFieldsOf(event reflect.Type) []idField {
-	if cached, ok := idFields.Load(event); ok {
-		return cached.([]idField)
-	}
-	var fields []idField
-	for _, field := range reflect.VisibleFields(event) {
-		if !strings.EqualFold(strings.TrimSpace(field.Tag.Get("outbox")), "id") {
-			continue
-		}
-		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-		kind := field.Type
-		if kind.Kind() == reflect.Pointer {
-			kind = kind.Elem()
-		}
-		number := reflect.Zero(kind).CanInt() || reflect.Zero(kind).CanUint()
-		quoted := !number || slices.Contains(strings.Split(options, ","), "string")
-		fields = append(fields, idField{field, cmp.Or(name, field.Name), quoted})
-	}
-	idFields.Store(event, fields)
-	return fields
-}
-
-// idPatch returns a function that puts a key into the payload's empty ID fields, or nil if there are none.
+// idPatch returns a function that gives the payload with a key in its empty ID fields, or nil if there are none.
+//
+// Only encoding/json and the event's own marshalers know where a field ends up in the JSON.
+// So the function sets the fields in a private copy of the event, and marshals that.
 func idPatch(event reflect.Value, payload []byte) (func(id string) ([]byte, error), error) {
-	if event.Kind() != reflect.Struct {
+	if !contentsOf(event.Type()).mayHoldID() {
 		return nil, nil
 	}
-	var empty []idField
-	for _, field := range idFieldsOf(event.Type()) {
-		if !field.IsExported() || field.Tag.Get("json") == "-" {
-			return nil, fmt.Errorf(`the field %s is tagged outbox:"id" but is not part of the JSON`, field.Name)
+	var paths []string
+	snapshot, err := copyEvent(event, func(path string, _ reflect.Value) error {
+		if !slices.Contains(paths, path) {
+			paths = append(paths, path)
 		}
-		value, err := event.FieldByIndexErr(field.Index)
-		if err != nil || value.IsZero() {
-			empty = append(empty, field)
-		}
+		return nil
+	})
+	if err != nil || len(paths) == 0 {
+		return nil, err
 	}
-	if len(empty) == 0 {
-		return nil, nil
-	}
-	return func(id string) (patched []byte, err error) {
-		patched = payload
-		for _, field := range empty {
-			patched, err = field.set(patched, id)
-			if err != nil {
-				return nil, fmt.Errorf("%w: the key %q does not fit the field %s: %w", ErrInvalidEvent, id, field.Name, err)
-			}
+	byPointer := event.CanAddr()
+	return func(id string) ([]byte, error) {
+		filled, err := fillIDs(snapshot, byPointer, payload, paths, id)
+		if err != nil {
+			return nil, fmt.Errorf("%w %s: %w", ErrInvalidEvent, snapshot.Type(), err)
 		}
-		return patched, nil
+		return filled, nil
 	}, nil
 }
 
-// set replaces or adds the field's member in a JSON object, and leaves every other byte as it is.
-func (f idField) set(object []byte, id string) ([]byte, error) {
-	value := []byte(id)
-	if f.quoted {
-		value, _ = json.Marshal(id) // Strings always marshal.
-	} else if err := json.Unmarshal(value, reflect.New(f.Type).Interface()); err != nil {
+// fillIDs sets the fields at one path after another, and checks that each shows in the JSON.
+func fillIDs(event reflect.Value, byPointer bool, payload []byte, paths []string, id string) ([]byte, error) {
+	marshal := func(event reflect.Value) ([]byte, error) {
+		if byPointer { // Marshalers with a pointer receiver run only then.
+			event = event.Addr()
+		}
+		return json.Marshal(event.Interface())
+	}
+	again, err := marshal(event)
+	if err != nil {
 		return nil, err
 	}
-	members := gjson.ParseBytes(object)
-	if !members.IsObject() {
-		return nil, errors.New("the payload is not a JSON object")
+	if !bytes.Equal(again, payload) {
+		return nil, errors.New(`its JSON has changed since Record, so outbox:"id" cannot be filled in: give it values that nothing changes, or set the ID yourself`)
 	}
-	separator := ""
-	for name, old := range members.ForEach {
-		if name.Str == f.name {
-			return slices.Concat(object[:old.Index], value, object[old.Index+len(old.Raw):]), nil
+	for _, path := range paths {
+		changed := false
+		event, err = copyEvent(event, func(at string, field reflect.Value) error {
+			if at != path {
+				return nil
+			}
+			if err := setID(field, id); err != nil {
+				return fmt.Errorf("the key %q does not fit the field %s: %w", id, path, err)
+			}
+			changed = !field.IsZero()
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
-		separator = ","
+		filled, err := marshal(event)
+		if err != nil {
+			return nil, err
+		}
+		if changed && bytes.Equal(filled, payload) {
+			return nil, notInJSON(path)
+		}
+		payload = filled
 	}
-	name, _ := json.Marshal(f.name)
-	return slices.Concat(object[:len(object)-1], []byte(separator), name, []byte(":"), value, []byte("}")), nil
+	return payload, nil
+}
+
+func notInJSON(path string) error {
+	return fmt.Errorf(`the field %s is tagged outbox:"id" but is not part of the JSON: give it a member of its own, or remove the tag`, path)
+}
+
+// setID parses a key into a field.
+func setID(field reflect.Value, id string) error {
+	switch {
+	case field.Kind() == reflect.Pointer:
+		field.Set(reflect.New(field.Type().Elem()))
+		return setID(field.Elem(), id)
+	case field.Kind() == reflect.String:
+		field.SetString(id)
+		return nil
+	case field.CanInt():
+		number, err := strconv.ParseInt(id, 10, field.Type().Bits())
+		field.SetInt(number)
+		return err
+	case field.CanUint():
+		number, err := strconv.ParseUint(id, 10, field.Type().Bits())
+		field.SetUint(number)
+		return err
+	}
+	switch target := field.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler:
+		return target.UnmarshalText([]byte(id))
+	case sql.Scanner:
+		return target.Scan(id)
+	default:
+		quoted, _ := json.Marshal(id) // Strings always marshal.
+		return json.Unmarshal(quoted, target)
+	}
+}
+
+// copyEvent copies what the event's JSON is made from, and calls visit for each empty ID field of the copy.
+// A path names the struct fields that lead to it, so the elements of a slice or a map share one.
+func copyEvent(event reflect.Value, visit func(path string, field reflect.Value) error) (reflect.Value, error) {
+	c := copier{visit: visit, open: map[reference]bool{}}
+	if event.CanAddr() {
+		c.open[reference{event.Addr().Pointer(), event.Addr().Type()}] = true
+	}
+	copied := c.copy(event, "", false)
+	return copied, c.err
+}
+
+type copier struct {
+	visit func(path string, field reflect.Value) error
+	open  map[reference]bool // being copied; a marshaler can hide a cycle from encoding/json
+	err   error
+}
+
+type reference struct {
+	address uintptr
+	typ     reflect.Type
+}
+
+func (c *copier) copy(value reflect.Value, path string, custom bool) reflect.Value {
+	copied := reflect.New(value.Type()).Elem()
+	copied.Set(value)
+	c.detach(copied, path, custom)
+	return copied
+}
+
+// detach replaces what value shares with the original by copies. custom says that a marshaler encodes it.
+func (c *copier) detach(value reflect.Value, path string, custom bool) {
+	typ := value.Type()
+	custom = custom || contentsOf(typ).marshaler
+	switch typ.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		ref := reference{value.Pointer(), typ}
+		if value.IsNil() || c.open[ref] {
+			return
+		}
+		c.open[ref] = true
+		defer delete(c.open, ref)
+	}
+	switch typ.Kind() {
+	case reflect.Pointer:
+		value.Set(c.copy(value.Elem(), path, custom).Addr().Convert(typ))
+	case reflect.Interface:
+		if !value.IsNil() {
+			value.Set(c.copy(value.Elem(), path, custom))
+		}
+	case reflect.Map:
+		copied := reflect.MakeMapWithSize(typ, value.Len())
+		for key, element := range value.Seq2() {
+			copied.SetMapIndex(key, c.copy(element, path, custom))
+		}
+		value.Set(copied)
+	case reflect.Slice:
+		value.Set(reflect.AppendSlice(reflect.MakeSlice(typ, 0, value.Len()), value))
+		fallthrough
+	case reflect.Array:
+		if typ.Elem().Kind() == reflect.Uint8 {
+			return
+		}
+		for i := range value.Len() {
+			c.detach(value.Index(i), path, custom)
+		}
+	case reflect.Struct:
+		for i := range value.NumField() {
+			c.detachField(typ.Field(i), value.Field(i), path, custom)
+		}
+	}
+}
+
+func (c *copier) detachField(field reflect.StructField, value reflect.Value, path string, custom bool) {
+	path = strings.TrimPrefix(path+"."+field.Name, ".")
+	// The copy is ours to write, unexported fields included.
+	value = reflect.NewAt(field.Type, value.Addr().UnsafePointer()).Elem()
+	switch {
+	case c.err != nil:
+	case isID(field) && !inJSON(field) && !custom:
+		c.err = notInJSON(path)
+	case isID(field) && value.IsZero():
+		c.err = c.visit(path, value)
+	case inJSON(field), custom && contentsOf(field.Type).id: // A marshaler can read any field.
+		if promotesID(field) && value.IsNil() {
+			c.allocateForID(value, path, custom)
+		} else {
+			c.detach(value, path, custom)
+		}
+	}
+}
+
+// allocateForID visits the fields behind a nil pointer, and keeps the struct if one of them is set.
+func (c *copier) allocateForID(pointer reflect.Value, path string, custom bool) {
+	ref := reference{typ: pointer.Type()}
+	if c.open[ref] {
+		return
+	}
+	c.open[ref] = true
+	defer delete(c.open, ref)
+	target := c.copy(reflect.Zero(pointer.Type().Elem()), path, custom)
+	if !target.IsZero() {
+		pointer.Set(target.Addr())
+	}
+}
+
+// promotesID reports whether a field is an embedded pointer whose ID is a member of the enclosing object.
+func promotesID(field reflect.StructField) bool {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	if !field.Anonymous || name != "" || field.Type.Kind() != reflect.Pointer || field.Type.Elem().Kind() != reflect.Struct {
+		return false
+	}
+	return slices.ContainsFunc(reflect.VisibleFields(field.Type.Elem()), isID)
+}
+
+func isID(field reflect.StructField) bool {
+	return strings.EqualFold(strings.TrimSpace(field.Tag.Get("outbox")), "id")
+}
+
+func inJSON(field reflect.StructField) bool {
+	return (field.IsExported() || field.Anonymous) && field.Tag.Get("json") != "-"
+}
+
+// contents is what a type can hold, at any depth.
+type contents struct {
+	id, interfaces bool
+	marshaler      bool // the type itself has one
+}
+
+func (c contents) mayHoldID() bool { return c.id || c.interfaces }
+
+var knownContents sync.Map // from a reflect.Type to its contents
+
+func contentsOf(typ reflect.Type) contents {
+	if known, ok := knownContents.Load(typ); ok {
+		return known.(contents)
+	}
+	pointer := reflect.PointerTo(typ)
+	found := contents{marshaler: pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())}
+	found.search(typ, map[reflect.Type]bool{})
+	knownContents.Store(typ, found)
+	return found
+}
+
+func (c *contents) search(typ reflect.Type, seen map[reflect.Type]bool) {
+	if seen[typ] {
+		return
+	}
+	seen[typ] = true
+	switch typ.Kind() {
+	case reflect.Interface:
+		c.interfaces = true
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		c.search(typ.Elem(), seen)
+	case reflect.Struct:
+		for i := range typ.NumField() {
+			c.id = c.id || isID(typ.Field(i))
+			c.search(typ.Field(i).Type, seen)
+		}
+	}
 }

@@ -30,7 +30,7 @@ func (*tagged) EventName() string { return "tagged" }
 func TestIDFieldsAreFilledIn(t *testing.T) {
 	m, err := outbox.NewMessage(&tagged{Present: 5}, outbox.Aggregate("carts", "9007199254740993"))
 	require.NoError(t, err)
-	require.Equal(t, `{"Nested":{"Number":0},"Number":9007199254740993,"quoted":"9007199254740993","Present":5,"text":"9007199254740993"}`, string(m.Payload))
+	require.Equal(t, `{"Nested":{"Number":0},"Number":9007199254740993,"text":"9007199254740993","quoted":"9007199254740993","Present":5}`, string(m.Payload))
 
 	_, err = outbox.NewMessage(&tagged{}, outbox.Aggregate("carts", `1,"admin":true`))
 	require.ErrorContains(t, err, "does not fit the field Number")
