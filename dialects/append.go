@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,23 +29,42 @@ func (s *Store) Append(ctx context.Context, tx *sql.Tx, event outbox.Event, opti
 
 // Insert stores encoded events in tx, in order. It stores none if one is invalid. After any other error, roll tx back.
 func (s *Store) Insert(ctx context.Context, tx Executor, messages ...outbox.Message) error {
+	messages = slices.Clone(messages)
+	if err := s.internal.Prepare(ctx, messages); err != nil {
+		return err
+	}
+	return s.internal.InsertPrepared(ctx, tx, messages)
+}
+
+// Prepare implements [storeaccess.Internals].
+func (s *internals) Prepare(ctx context.Context, messages []outbox.Message) error {
 	ambient := s.ambientMetadata(ctx)
-	rows := make([]newRow, len(messages))
-	for i, message := range messages {
-		row, err := s.newRow(message, ambient)
-		if err != nil {
+	for i := range messages {
+		if err := s.prepare(ctx, &messages[i], ambient); err != nil {
 			return err
 		}
-		rows[i] = row
 	}
-	s.internal.Locate(ctx)
+	return nil
+}
+
+// InsertPrepared implements [storeaccess.Internals].
+func (s *internals) InsertPrepared(ctx context.Context, tx Executor, messages []outbox.Message) error {
+	rows := make([]newRow, len(messages))
+	for i, m := range messages {
+		rows[i].Message = m
+		if len(m.Metadata) > 0 {
+			encoded, _ := json.Marshal(m.Metadata) // Strings always marshal.
+			rows[i].metadata = string(encoded)
+		}
+	}
+	s.Locate(ctx)
 	insert := session.insert
 	if s.config.CDC {
 		insert = session.insertAndDelete
 	}
 	for len(rows) > 0 {
 		n := rowsThatFit(rows)
-		if err := insert(session{s, ctx, tx}, rows[:n]); err != nil {
+		if err := insert(session{s.Store, ctx, tx}, rows[:n]); err != nil {
 			return fmt.Errorf("outbox: store events: %w", err)
 		}
 		rows = rows[n:]
@@ -62,26 +82,32 @@ func (s *Store) ambientMetadata(ctx context.Context) map[string]string {
 	return ambient
 }
 
-// newRow checks a message, and fills in its defaults.
-func (s *Store) newRow(m outbox.Message, ambient map[string]string) (newRow, error) {
+// prepare checks a message, and fills in its defaults.
+func (s *Store) prepare(ctx context.Context, m *outbox.Message, ambient map[string]string) error {
+	if s.config.Key != nil && m.Key != (outbox.Key{}) {
+		m.Key = s.config.Key(ctx, m.Key)
+		if m.Key == (outbox.Key{}) {
+			return fmt.Errorf("%w %q: Config.Key returned no key for it", outbox.ErrInvalidEvent, m.EventType)
+		}
+	}
 	if len(ambient) > 0 {
 		own := m.Metadata
 		m.Metadata = maps.Clone(ambient)
 		maps.Copy(m.Metadata, own)
 	}
 	if m.Topic == "" && s.config.Topic != nil {
-		m.Topic = s.config.Topic(&m)
+		m.Topic = s.config.Topic(m)
 	}
-	if err := validate(&m, s.config.Limits); err != nil {
-		return newRow{}, err
+	if err := validate(m, s.config.Limits); err != nil {
+		return err
 	}
 	if m.Delay > 0 && s.config.CDC {
-		return newRow{}, fmt.Errorf("%w %q: it has a delay, which Debezium cannot honour; drop the delay, or unset CDC", outbox.ErrInvalidEvent, m.EventType)
+		return fmt.Errorf("%w %q: it has a delay, which Debezium cannot honour; drop the delay, or unset CDC", outbox.ErrInvalidEvent, m.EventType)
 	}
 	if m.ID == "" {
 		m.ID = uuid.Must(uuid.NewV7()).String()
 	} else if id, err := uuid.Parse(m.ID); err != nil {
-		return newRow{}, fmt.Errorf("%w %q: its ID is not a UUID: %w", outbox.ErrInvalidEvent, m.EventType, err)
+		return fmt.Errorf("%w %q: its ID is not a UUID: %w", outbox.ErrInvalidEvent, m.EventType, err)
 	} else if len(m.ID) != 36 || strings.ToLower(m.ID) != m.ID {
 		m.ID = id.String()
 	}
@@ -92,10 +118,16 @@ func (s *Store) newRow(m outbox.Message, ambient map[string]string) (newRow, err
 		m.Payload = []byte{}
 	}
 	m.Topic, m.ContentType = m.TopicOrDefault(), cmp.Or(m.ContentType, outbox.ContentTypeJSON)
-	row := newRow{Message: m}
-	if len(m.Metadata) > 0 {
-		encoded, _ := json.Marshal(m.Metadata) // Strings always marshal.
-		row.metadata = string(encoded)
-	}
-	return row, nil
+	return nil
 }
+
+// Reopen implements [storeaccess.Internals].
+func (s *internals) Reopen(ctx context.Context, tx Executor) bool {
+	return s.dialect.Reopen != nil && s.dialect.Reopen(func(statement string) error {
+		_, err := tx.ExecContext(ctx, statement)
+		return err
+	})
+}
+
+// Names implements [storeaccess.Internals].
+func (s *internals) Names(sql string) bool { return strings.Contains(sql, s.config.Prefix+"events") }

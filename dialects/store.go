@@ -32,6 +32,9 @@ type Config struct {
 	Schema string
 	// Limits bounds the size of an event.
 	Limits outbox.Limits
+	// Key maps every key that is not zero, before the topic is taken from it. Use it to put a tenant from
+	// the write's context into the ID, or to give the shards or the former names of a table one type.
+	Key func(context.Context, outbox.Key) outbox.Key
 	// Topic chooses the topic of an event that names none, as [outbox.TopicByEventName] does.
 	// By default, or if it returns "", the topic is the aggregate type.
 	Topic func(*outbox.Message) string

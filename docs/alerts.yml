@@ -7,6 +7,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} dead letters hold up their aggregates"
+      - alert: OutboxEventsLost
+        expr: sum by (job) (increase(gormbox_events_lost_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The application records events that it never stores"
       - alert: OutboxIsBehind
         expr: max by (job) (gormbox_oldest_age_seconds) > 60
         for: 2m

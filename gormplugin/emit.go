@@ -41,6 +41,9 @@ func EmitAlone(db *gorm.DB, event outbox.Event, options ...outbox.Option) error 
 func SQLTx(tx *gorm.DB) (*sql.Tx, error) {
 	pool := unprepared(tx.Statement.ConnPool)
 	if watched, ok := pool.(*watchedTx); ok {
+		if err := watched.transaction().stopBatching(tx.Statement.Context); err != nil {
+			return nil, err
+		}
 		pool = unprepared(watched.ConnPool)
 	}
 	if raw, ok := pool.(*sql.Tx); ok {

@@ -22,6 +22,8 @@ type ledger struct {
 
 	mu         sync.Mutex
 	staged     []stagedEvent
+	sealed     int   // how many of the staged events belong to writes that have ended
+	waiting    int   // the bytes of those that are sealed and not inserted
 	inserted   int   // how many of the staged events have been handed out for an INSERT
 	doomed     error // why the transaction must not commit
 	savepoints savepoints
@@ -31,6 +33,7 @@ type ledger struct {
 type stagedEvent struct {
 	entry   *entry
 	message outbox.Message
+	write   int // it rises with each write that is sealed
 }
 
 // CallerOwned implements [journal.Transaction].
@@ -43,34 +46,70 @@ func (l *ledger) stage(event *entry, message outbox.Message, attempt journal.Att
 	event.Stage(l, attempt)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.staged = append(l.staged, stagedEvent{event, message})
+	l.staged = append(l.staged, stagedEvent{entry: event, message: message})
 }
 
-func (l *ledger) hasUninserted() bool {
+func (l *ledger) hasUnsealed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.inserted < len(l.staged)
+	return l.sealed < len(l.staged)
 }
 
-// takeUninserted returns the messages to insert now, in the order recorded, or why the transaction must not commit.
+// seal ends a write: its messages go through prepare, and may be inserted from then on.
+// prepare runs the application's code, so the lock is not held meanwhile.
+func (l *ledger) seal(prepare func([]outbox.Message) error) error {
+	l.mu.Lock()
+	from := l.sealed
+	messages := messagesOf(l.staged[from:])
+	doomed := l.doomed
+	l.mu.Unlock()
+	if doomed != nil || len(messages) == 0 {
+		return doomed
+	}
+	if err := prepare(messages); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sealed = max(l.sealed, min(from+len(messages), len(l.staged)))
+	for i := from; i < min(l.sealed, from+len(messages)); i++ {
+		l.staged[i].message, l.staged[i].write = messages[i-from], from
+		l.waiting += len(messages[i-from].Payload)
+	}
+	return nil
+}
+
+func messagesOf(events []stagedEvent) []outbox.Message {
+	messages := make([]outbox.Message, len(events))
+	for i := range events {
+		messages[i] = events[i].message
+	}
+	return messages
+}
+
+// uninserted counts the sealed events that are not in the table yet, and the bytes of their payloads.
+func (l *ledger) uninserted() (events, bytes int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sealed - l.inserted, l.waiting
+}
+
+// takeUninserted returns the sealed messages to insert now, or why the transaction must not commit.
+// They are in the order of their writes, and within a write in the order recorded.
 func (l *ledger) takeUninserted() ([]outbox.Message, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := slices.Clone(l.staged[l.inserted:])
+	due := slices.Clone(l.staged[l.inserted:l.sealed])
 	// Free the messages, except those staged before a savepoint: a rollback to it makes them due again.
-	for i := max(l.inserted, l.savepoints.latest().staged); i < len(l.staged); i++ {
+	for i := max(l.inserted, l.savepoints.latest().staged); i < l.sealed; i++ {
 		l.staged[i].message = outbox.Message{}
 	}
-	l.inserted = len(l.staged)
+	l.inserted, l.waiting = l.sealed, 0
 	if l.doomed != nil || len(due) == 0 {
 		return nil, l.doomed
 	}
-	slices.SortFunc(due, func(a, b stagedEvent) int { return cmp.Compare(a.entry.Order, b.entry.Order) })
-	messages := make([]outbox.Message, len(due))
-	for i, event := range due {
-		messages[i] = event.message
-	}
-	return messages, nil
+	slices.SortFunc(due, func(a, b stagedEvent) int { return cmp.Or(a.write-b.write, cmp.Compare(a.entry.Order, b.entry.Order)) })
+	return messagesOf(due), nil
 }
 
 // markDoomed notes why the transaction must not commit. The first cause stands.
@@ -88,7 +127,7 @@ func (l *ledger) committed() bool {
 		event.entry.Commit()
 	}
 	hadEvents := len(l.staged) > 0
-	l.staged, l.inserted, l.savepoints = nil, 0, nil
+	l.staged, l.sealed, l.inserted, l.savepoints = nil, 0, 0, nil
 	return hadEvents
 }
 
@@ -133,4 +172,5 @@ func (l *ledger) undoSinceLocked(point savepoint) {
 		event.entry.RollBack(l)
 	}
 	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
+	l.sealed = min(l.sealed, point.staged)
 }

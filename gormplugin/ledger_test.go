@@ -17,6 +17,9 @@ func stageNew(l *ledger, name string, order uint64) *entry {
 
 func wantInsert(t *testing.T, l *ledger, want ...string) {
 	t.Helper()
+	if err := l.seal(func([]outbox.Message) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
 	messages, err := l.takeUninserted()
 	var got []string
 	for _, message := range messages {

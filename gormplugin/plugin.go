@@ -67,7 +67,7 @@ func (p *plugin) Initialize(db *gorm.DB) error {
 	storeaccess.Of(stores(db.ConnPool)).Locate(context.Background())
 	db.ConnPool = watchPool(db.ConnPool, stores)
 	db.Statement.ConnPool = watchPool(db.Statement.ConnPool, stores)
-	return registerCallbacks(db, stores)
+	return errors.Join(registerCallbacks(db, stores), registerBatching(db))
 }
 
 // storeFinder returns the store of the database that a pool, a connection or a transaction belongs to.

@@ -1,6 +1,7 @@
 package gormplugin
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -88,14 +89,12 @@ func (t *watchedTx) GetDBConn() (*sql.DB, error) {
 	return sqlDB(t.ConnPool)
 }
 
-func (t *watchedTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {
-	return t.ConnPool.(gorm.Tx).StmtContext(ctx, stmt)
-}
+func (t *watchedTx) transaction() transaction { return t.state.on(unprepared(t.ConnPool)) }
 
 // Commit rolls back instead if the transaction holds a write without its events.
 func (t *watchedTx) Commit() error {
-	tx := t.state.on(t.ConnPool)
-	if err := tx.flush(tx.ctx); err != nil {
+	tx := t.transaction()
+	if err := cmp.Or(tx.sealWrite(tx.ctx), tx.flush(tx.ctx)); err != nil {
 		_ = t.Rollback() // The cause matters more.
 		return fmt.Errorf("%w: %w", ErrCommitRefused, err)
 	}

@@ -10,12 +10,15 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/storeaccess"
+	"github.com/gormbox/gormbox/outbox"
 )
 
 // transaction puts a ledger's events into the outbox table. The zero value stands for no transaction.
 type transaction struct {
 	*ledger
 	calls *callStack
+	batch *batching
 	store *dialects.Store
 	conn  gorm.ConnPool
 }
@@ -25,11 +28,12 @@ type transaction struct {
 type txState struct {
 	ledger ledger
 	calls  callStack
+	batch  batching
 	store  *dialects.Store
 }
 
 func (s *txState) on(conn gorm.ConnPool) transaction {
-	return transaction{ledger: &s.ledger, calls: &s.calls, store: s.store, conn: conn}
+	return transaction{ledger: &s.ledger, calls: &s.calls, batch: &s.batch, store: s.store, conn: conn}
 }
 
 // transactionOf returns the transaction that a statement on pool runs in, if any.
@@ -37,7 +41,7 @@ func transactionOf(pool gorm.ConnPool, stores storeFinder) (transaction, bool) {
 	switch tx := unprepared(pool).(type) {
 	case *watchedTx:
 		if tx != nil {
-			return tx.state.on(unprepared(tx.ConnPool)), true
+			return tx.transaction(), true
 		}
 	case *sql.Tx:
 		if tx != nil {
@@ -62,28 +66,41 @@ func callerOwnedState(tx *sql.Tx, store *dialects.Store) *txState {
 	return state.(*txState)
 }
 
-// leave ends a write that has entered t.calls. The outermost one inserts the events of all. Their rows
-// are locked by then, which makes the events of a key take their positions in commit order.
+// leave ends a write that has entered t.calls. The outermost one seals the events of all. Their rows are locked
+// by then, and stay so until the commit, which makes the events of a key take their positions in commit order.
 func (t transaction) leave(ctx context.Context, entities *entitySet, failure error) error {
 	outermost := t.calls.leave(entities)
 	switch {
-	case !outermost || !t.hasUninserted():
+	case !outermost || !t.hasUnsealed():
 		return nil
 	case failure != nil:
 		// An INSERT now could commit by itself: MySQL ends a transaction on a deadlock.
 		t.doom(failure)
 		return nil
 	}
+	if err := t.sealWrite(ctx); err != nil || t.mayWait() {
+		return err
+	}
 	return t.flush(ctx)
 }
 
-// flush inserts the staged events that are not in the table yet. After an error the transaction cannot commit.
+// sealWrite checks the events of the write that has ended, and completes them from its context.
+// After an error the transaction cannot commit.
+func (t transaction) sealWrite(ctx context.Context) error {
+	err := t.seal(func(messages []outbox.Message) error { return storeaccess.Of(t.store).Prepare(ctx, messages) })
+	if err != nil {
+		t.doom(err)
+	}
+	return err
+}
+
+// flush inserts the sealed events that are not in the table yet. After an error the transaction cannot commit.
 func (t transaction) flush(ctx context.Context) error {
 	messages, err := t.takeUninserted()
 	if err != nil || len(messages) == 0 {
 		return err
 	}
-	if err := t.store.Insert(ctx, t.conn, messages...); err != nil {
+	if err := storeaccess.Of(t.store).InsertPrepared(ctx, t.conn, messages); err != nil {
 		t.doom(err)
 		return err
 	}

@@ -19,7 +19,9 @@ var _ journal.Holder[Message] = &Recorder{eventLog: eventLog{}}
 
 // Record encodes an event now, and has the entity's next write store it. That write reports an encoding error.
 func (r *Recorder) Record(event Event, options ...Option) {
-	journal.Append(r, newEntry(event, options))
+	entry := newEntry(event, options)
+	entry.Watch(entry.Message.EventType)
+	journal.Append(r, entry)
 }
 
 // ClearEvents forgets the events that no write has taken, or whose write was undone.

@@ -52,6 +52,7 @@ var dialect = sqldialect.Dialect{
 	CheckServer: checkServer,
 	CheckEvents: checkEvents,
 	Locate:      locate,
+	Reopen:      reopen,
 
 	// The driver's own Commit and Rollback would wait for ever on a silent connection.
 	Transaction: sqldialect.Bracket{
@@ -76,4 +77,13 @@ var dialect = sqldialect.Dialect{
 func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {
 	err = db.QueryRowContext(ctx, "SELECT DATABASE() FROM (SELECT COUNT(*) FROM "+table+" WHERE FALSE) found").Scan(&schema)
 	return schema, err
+}
+
+// reopen relies on a savepoint that is set outside a transaction being forgotten at once.
+func reopen(exec func(string) error) bool {
+	if exec("SAVEPOINT gormbox_open") == nil && exec("RELEASE SAVEPOINT gormbox_open") == nil {
+		return false
+	}
+	_ = exec("START TRANSACTION") // If it fails the connection is lost, and nothing more can commit.
+	return true
 }

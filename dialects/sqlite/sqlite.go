@@ -52,7 +52,9 @@ var dialect = sqldialect.Dialect{
 
 	Transaction: exclusive,
 	Migration:   exclusive,
-	Embedded:    true,
+	// BEGIN fails inside a transaction.
+	Reopen:   func(exec func(string) error) bool { return exec("BEGIN") == nil },
+	Embedded: true,
 
 	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
 }

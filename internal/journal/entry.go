@@ -47,6 +47,7 @@ type Entry[M any] struct {
 	attempt  Attempt     // while Staged or Undone
 	tx       Transaction // while Staged
 	previous *Entry[M]
+	watch    watch // while Recorded
 }
 
 // State returns the entry's state.
@@ -106,6 +107,7 @@ func (e *Entry[M]) Pinned() bool { return e.pinned }
 // move changes the state, unless that is final.
 func (e *Entry[M]) move(to State, attempt Attempt, tx Transaction) {
 	if e.state != Committed && e.state != Dropped {
+		e.watch.end()
 		e.state, e.attempt, e.tx, e.pinned = to, attempt, tx, false
 	}
 }
@@ -113,6 +115,7 @@ func (e *Entry[M]) move(to State, attempt Attempt, tx Transaction) {
 // finish enters a final state. Only the database's commit overrules an earlier Drop.
 func (e *Entry[M]) finish(state State) {
 	if e.state != Committed {
+		e.watch.end()
 		*e = Entry[M]{Order: e.Order, state: state, previous: e.previous}
 	}
 }

@@ -65,6 +65,8 @@ type Dialect struct {
 
 	// Transaction surrounds the store's own short transactions, and Migration the migrations.
 	Transaction, Migration Bracket
+	// Reopen, where a failed statement can end the application's transaction, reports whether it has, and then begins another.
+	Reopen func(exec func(statement string) error) bool
 	// Embedded is true where the database is in the process. No connection is closed there, as it may be the database.
 	Embedded bool
 	// TunesReads runs large reads in such a transaction too, for the sake of their plans.

@@ -15,6 +15,15 @@ type Internals interface {
 	relay.Store
 	// Locate looks the tables up now, before the application can switch a connection to another schema.
 	Locate(ctx context.Context)
+	// Prepare checks messages in place, and gives them their defaults and all that comes from the write's context.
+	Prepare(ctx context.Context, messages []outbox.Message) error
+	// InsertPrepared stores such messages in tx, in order.
+	InsertPrepared(ctx context.Context, tx Executor, messages []outbox.Message) error
+	// Reopen is for a transaction in which a statement has failed. It reports whether the server has ended that by
+	// itself, as MySQL does on a deadlock. If so it begins another, or each later statement would commit alone.
+	Reopen(ctx context.Context, tx Executor) bool
+	// Names reports whether some SQL may name the events table.
+	Names(sql string) bool
 	// Peek returns all pending events with their payloads, oldest first, as tx sees them.
 	Peek(ctx context.Context, tx Executor) ([]outbox.Message, error)
 }

@@ -14,7 +14,7 @@ import (
 type Entity = journal.Holder[outbox.Message]
 
 // Pending returns the events that an entity has recorded and that no write has taken. It needs no database.
-// Fields tagged `outbox:"id"` are not filled in yet.
+// Fields tagged `outbox:"id"` are not filled in yet. Events that it has returned do not count as lost.
 func Pending(tb testing.TB, entity Entity) (messages []outbox.Message) {
 	tb.Helper()
 	for _, entry := range journal.Unstored(entity, nil) {
@@ -22,10 +22,24 @@ func Pending(tb testing.TB, entity Entity) (messages []outbox.Message) {
 			tb.Fatal(entry.Err)
 		}
 		if entry.AwaitsWrite() {
+			entry.Unwatch()
 			messages = append(messages, entry.Message)
 		}
 	}
 	return messages
+}
+
+// FailOnLostEvents fails the test, at its end, for each event that it has recorded by then and that no write has
+// taken, as when a mapper forgets the recorder. Call it first. An event that was cleared or rolled back is not lost.
+func FailOnLostEvents(tb testing.TB) {
+	tb.Helper()
+	tracker := journal.Track()
+	tb.Cleanup(func() {
+		tb.Helper()
+		for _, lost := range tracker.Stop() {
+			tb.Errorf("outboxtest: the event %q was recorded at %s and never stored", lost.Event, lost.Place())
+		}
+	})
 }
 
 // Source lists stored events. gormplugin.Stored(db) is one that also sees into db's transaction.
@@ -55,7 +69,8 @@ func Decode[E outbox.Event](tb testing.TB, messages []outbox.Message) (events []
 	tb.Helper()
 	for _, m := range messages {
 		var event E
-		if json.Unmarshal([]byte("{}"), &event); m.EventType != event.EventName() { //nolint:errcheck // It only makes a pointer non-nil.
+		_ = json.Unmarshal([]byte("{}"), &event) // It only makes a pointer non-nil.
+		if m.EventType != event.EventName() {
 			continue
 		}
 		if err := json.Unmarshal(m.Payload, &event); err != nil {

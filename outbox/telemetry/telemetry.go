@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -54,7 +55,7 @@ func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 		tracer: cmp.Or(config.TracerProvider, otel.GetTracerProvider()).Tracer(scope),
 		system: cmp.Or(config.System, "gormbox"), topics: map[string]attribute.KeyValue{},
 	}
-	var errs [6]error
+	var errs [7]error
 	t.publishes, errs[0] = meter.Int64Counter("gormbox.publishes", metric.WithDescription("Events that the broker confirmed."))
 	t.failures, errs[1] = meter.Int64Counter("gormbox.publish.failures", metric.WithDescription("Publishes that failed."))
 	t.deadLetters, errs[2] = meter.Int64Counter("gormbox.dead_letters", metric.WithDescription("Events that became dead letters."))
@@ -62,6 +63,11 @@ func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 	t.latency, errs[4] = meter.Float64Histogram("gormbox.delivery.duration", metric.WithUnit("s"),
 		metric.WithDescription("Time from an event's write to its confirmed publish."),
 		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 300, 3600))
+	_, errs[6] = meter.Int64ObservableCounter("gormbox.events.lost", metric.WithDescription("Events that this process recorded and never stored."),
+		metric.WithInt64Callback(func(_ context.Context, observer metric.Int64Observer) error {
+			observer.Observe(journal.Lost())
+			return nil
+		}))
 	if admin != nil {
 		errs[5] = watch(meter, admin)
 	}

@@ -185,3 +185,31 @@ func TestWrite(t *testing.T) {
 		})
 	})
 }
+
+func TestFiveSavesFarAway(t *testing.T) {
+	each(t, mainTwo, func(t *testing.T, kind testenv.Kind) {
+		d := testenv.NewDatabase(t, kind)
+		peer := newWatermill(t, d, true)
+		d.URL = testenv.NewDelayingProxy(t, d.URL, time.Millisecond).URL
+		s := newShop(t, d)
+		five := func(name string, db *gorm.DB, save func(*gorm.DB, *order) error) contender {
+			return writes(name, 1, func() error {
+				return db.Transaction(func(tx *gorm.DB) (err error) {
+					for i := 0; i < 5 && err == nil; i++ {
+						err = save(tx, s.next())
+					}
+					return err
+				})
+			})
+		}
+		compare(t, 17**rounds, []string{"transactions/s"},
+			five("gormbox", s.with, func(tx *gorm.DB, o *order) error {
+				o.Record(changed)
+				return tx.Save(o).Error
+			}),
+			five("without events", s.with, func(tx *gorm.DB, o *order) error { return tx.Save(o).Error }),
+			five("watermill-sql", s.without, func(tx *gorm.DB, o *order) error {
+				return errors.Join(tx.Save(o).Error, peer.put(wsql.TxFromStdSQL(tx.Statement.ConnPool.(*sql.Tx)), encode(o, changed)))
+			}))
+	})
+}

@@ -76,6 +76,6 @@ func TestMetricsHaveBoundedLabels(t *testing.T) {
 	}
 	require.Equal(t, map[string]int64{
 		"gormbox.publishes": 150, "gormbox.delivery.duration": 150, "gormbox.publish.failures": 1, "gormbox.dead_letters": 1,
-		"gormbox.events": 1, "gormbox.partitions.owned": 1, "gormbox.partitions.unowned": 0,
+		"gormbox.events": 1, "gormbox.events.lost": 0, "gormbox.partitions.owned": 1, "gormbox.partitions.unowned": 0,
 	}, totals)
 }

@@ -36,10 +36,11 @@ type route struct {
 // NewProxy listens on loopback for the length of a test.
 func NewProxy(tb testing.TB, serverURL string) *Proxy {
 	tb.Helper()
-	return newDelayingProxy(tb, serverURL, 0)
+	return NewDelayingProxy(tb, serverURL, 0)
 }
 
-func newDelayingProxy(tb testing.TB, serverURL string, delay time.Duration) *Proxy {
+// NewDelayingProxy also adds a delay to each of the server's answers.
+func NewDelayingProxy(tb testing.TB, serverURL string, delay time.Duration) *Proxy {
 	tb.Helper()
 	address, err := url.Parse(serverURL)
 	require.NoError(tb, err)

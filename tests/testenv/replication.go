@@ -30,7 +30,7 @@ type Standby struct {
 func NewStandby(tb testing.TB, primary *Server, lag time.Duration) *Standby {
 	tb.Helper()
 	require.Contains(tb, replications, primary.kind, "only Postgres and MySQL have standbys")
-	link := newDelayingProxy(tb, primary.URL, lag)
+	link := NewDelayingProxy(tb, primary.URL, lag)
 	linkURL, err := url.Parse(link.URL)
 	require.NoError(tb, err)
 

@@ -1,0 +1,145 @@
+package gormplugin
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/internal/storeaccess"
+)
+
+// A transaction's events wait for one INSERT before the commit. They wait only across the statements that GORM
+// generates. Any other may read the outbox, write to it, give up a lock or end the transaction, so they go first.
+
+// So much may wait, which bounds memory.
+const maxWaitingEvents, maxWaitingBytes = 200, 1 << 20
+
+// batching decides whether the events of one transaction may wait.
+type batching struct {
+	generated atomic.Int32 // the generated statements that are running
+	// off says that the plugin may not see all that happens to the transaction from here on.
+	off atomic.Bool
+}
+
+func (t transaction) mayWait() bool {
+	events, bytes := t.uninserted()
+	return !t.CallerOwned() && !t.batch.off.Load() && events < maxWaitingEvents && bytes < maxWaitingBytes
+}
+
+// flushWaiting is like flush, but leaves a transaction that cannot commit to its rollback.
+func (t transaction) flushWaiting(ctx context.Context) error {
+	if events, _ := t.uninserted(); events == 0 {
+		return nil
+	}
+	return t.flush(ctx)
+}
+
+// stopBatching inserts the events that wait, and has all later ones inserted with their writes.
+func (t transaction) stopBatching(ctx context.Context) error {
+	t.batch.off.Store(true)
+	return t.flushWaiting(ctx)
+}
+
+// statementFailed keeps the waiting events from committing alone, in case the server has rolled their rows back.
+func (t transaction) statementFailed(cause error) {
+	t.batch.off.Store(true)
+	if events, _ := t.uninserted(); events > 0 && storeaccess.Of(t.store).Reopen(t.ctx, t.conn) {
+		t.doom(fmt.Errorf("the database ended the transaction: %w", cause))
+	}
+}
+
+// registerBatching surrounds the callbacks that run SQL.
+func registerBatching(db *gorm.DB) error {
+	callbacks := db.Callback()
+	return errors.Join(
+		callbacks.Create().Replace("gorm:create", generating(callbacks.Create().Get("gorm:create"))),
+		callbacks.Update().Replace("gorm:update", generating(callbacks.Update().Get("gorm:update"))),
+		callbacks.Delete().Replace("gorm:delete", generating(callbacks.Delete().Get("gorm:delete"))),
+		callbacks.Query().Replace("gorm:query", generating(callbacks.Query().Get("gorm:query"))),
+		callbacks.Raw().Replace("gorm:raw", generating(callbacks.Raw().Get("gorm:raw"))),
+	)
+}
+
+func generating(callback func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		stmt := db.Statement
+		watched, _ := unprepared(stmt.ConnPool).(*watchedTx)
+		if watched == nil || db.Error != nil {
+			callback(db)
+			return
+		}
+		tx := watched.transaction()
+		if tx.isGenerated(stmt) {
+			tx.batch.generated.Add(1)
+			defer tx.batch.generated.Add(-1)
+		}
+		callback(db)
+		if db.Error != nil && !errors.Is(db.Error, gorm.ErrRecordNotFound) {
+			tx.statementFailed(db.Error)
+		}
+	}
+}
+
+// isGenerated counts savepoints as generated too: the ledger follows those that pass through GORM.
+func (t transaction) isGenerated(stmt *gorm.Statement) bool {
+	if stmt.SQL.Len() > 0 {
+		_, _, isSavepoint := parseSavepoint(stmt.SQL.String())
+		return isSavepoint
+	}
+	store := storeaccess.Of(t.store)
+	return !store.Names(stmt.Table) && (stmt.TableExpr == nil || !store.Names(stmt.TableExpr.SQL))
+}
+
+func (t *watchedTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	tx := t.transaction()
+	if tx.batch.generated.Load() > 0 {
+		return t.ConnPool.ExecContext(ctx, query, args...)
+	}
+	if _, _, isSavepoint := parseSavepoint(query); isSavepoint {
+		tx.batch.off.Store(true)
+	}
+	if err := tx.flushWaiting(ctx); err != nil {
+		return nil, err
+	}
+	result, err := t.ConnPool.ExecContext(ctx, query, args...)
+	if err != nil {
+		tx.statementFailed(err)
+	}
+	return result, err
+}
+
+// beforeUnseen comes before a statement whose failure the plugin does not see, unless GORM has generated it.
+func (t *watchedTx) beforeUnseen(ctx context.Context) error {
+	if t.state.batch.generated.Load() > 0 {
+		return nil
+	}
+	return t.transaction().stopBatching(ctx)
+}
+
+func (t *watchedTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := t.beforeUnseen(ctx); err != nil {
+		return nil, err
+	}
+	return t.ConnPool.QueryContext(ctx, query, args...)
+}
+
+func (t *watchedTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	if err := t.beforeUnseen(ctx); err != nil {
+		return nil, err
+	}
+	return t.ConnPool.PrepareContext(ctx, query)
+}
+
+func (t *watchedTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	_ = t.beforeUnseen(ctx) // The commit reports it.
+	return t.ConnPool.QueryRowContext(ctx, query, args...)
+}
+
+func (t *watchedTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {
+	_ = t.beforeUnseen(ctx) // The commit reports it.
+	return t.ConnPool.(gorm.Tx).StmtContext(ctx, stmt)
+}

@@ -1,0 +1,67 @@
+package journal
+
+import (
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// Origin says where an event comes from. It outlives the event's entry.
+type Origin struct {
+	Event  string
+	caller [1]uintptr
+	// accounted is set once a write has taken the event, or the application has dealt with it.
+	accounted atomic.Bool
+	collected func() bool // only under a Tracker
+}
+
+// Place returns the file and the line of the call to Record.
+func (o *Origin) Place() string {
+	frame, _ := runtime.CallersFrames(o.caller[:]).Next()
+	return fmt.Sprintf("%s:%d", frame.File, frame.Line)
+}
+
+// watch reports its entry if that is garbage-collected before end is called.
+type watch struct {
+	origin  *Origin
+	cleanup runtime.Cleanup
+}
+
+func (w *watch) end() {
+	if w.origin != nil {
+		w.origin.accounted.Store(true)
+		w.cleanup.Stop()
+		*w = watch{}
+	}
+}
+
+// Watch has the entry reported if it is lost: garbage-collected while it is still [Recorded]. Only Record may call it, and directly.
+func (e *Entry[M]) Watch(event string) {
+	origin := &Origin{Event: event}
+	runtime.Callers(3, origin.caller[:]) // It skips itself, Watch and Record.
+	e.watch = watch{origin, runtime.AddCleanup(e, reportLost, origin)}
+	track(e, origin)
+}
+
+// Unwatch is for an entry that a test has looked at in place of a write.
+func (e *Entry[M]) Unwatch() { e.watch.end() }
+
+var (
+	lostEvents   atomic.Int64
+	warnedPlaces sync.Map
+)
+
+// Lost counts the lost events of this process.
+func Lost() int64 { return lostEvents.Load() }
+
+func reportLost(origin *Origin) {
+	lostEvents.Add(1)
+	place := origin.Place()
+	if _, warned := warnedPlaces.LoadOrStore(place, nil); !warned {
+		// A slow log handler must not hold up the runtime's other cleanups.
+		go slog.Warn("gormbox: an event was recorded and never stored; write its entity, hand that to the write with gormplugin.For, "+
+			"or call ClearEvents", "event_type", origin.Event, "recorded_at", place)
+	}
+}
