@@ -36,10 +36,11 @@ func TestMissingTableFailsTheWrite(t *testing.T) {
 		a := &app{require.New(t), t, d.Gorm(t, gorm.Config{}), d.Kind}
 		a.NoError(a.db.AutoMigrate(models...))
 		a.NoError(a.db.Use(gormplugin.New(gormplugin.Config{})))
-		a.Error(a.db.Transaction(func(tx *gorm.DB) error {
-			a.ErrorContains(tx.Create(with(&Order{}, "a")).Error, "gormbox migrate")
+		a.ErrorContains(a.db.Create(with(&Order{}, "a")).Error, "gormbox migrate")
+		a.ErrorContains(a.db.Transaction(func(tx *gorm.DB) error {
+			tx.Create(with(&Order{}, "a"))
 			return nil
-		}))
+		}), "gormbox migrate")
 		a.Zero(a.rows("1 = 1"))
 	})
 }
