@@ -15,6 +15,11 @@ linters:
             - $gostd
             - github.com/google/uuid
             - github.com/tidwall/gjson
+            # Only for the checks that a recorder adds to its model.
+            - gorm.io/gorm$
+            - gorm.io/gorm/clause$
+            - gorm.io/gorm/schema$
+            - github.com/gormbox/gormbox/internal/callers
             - google.golang.org/protobuf
             - go.opentelemetry.io/otel
             - github.com/gormbox/gormbox/outbox
@@ -49,6 +54,7 @@ linters:
             - go.opentelemetry.io/otel
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects
+            - github.com/gormbox/gormbox/internal/journal
             - github.com/gormbox/gormbox/internal/progress
             - github.com/gormbox/gormbox/internal/sqldialect
             - github.com/gormbox/gormbox/internal/relay
@@ -60,6 +66,7 @@ linters:
           allow:
             - $gostd
             - gorm.io/gorm
+            - github.com/gormbox/gormbox/internal/callers
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects
             - github.com/gormbox/gormbox/internal/journal

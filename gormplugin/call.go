@@ -6,7 +6,9 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormbox/gormbox/internal/callers"
 	"github.com/gormbox/gormbox/internal/journal"
+	"github.com/gormbox/gormbox/outbox"
 )
 
 // call is one run of GORM's create, update or delete callbacks on a model that can have events.
@@ -44,6 +46,9 @@ func newCall(s statement, stores storeFinder) *call {
 // start takes the transaction that the statement runs in, which may be zero.
 func (c *call) start(tx transaction) (err error) {
 	c.entities, err = findEntities(c.statement)
+	for _, e := range c.entities.handed {
+		e.handover.running = true
+	}
 	if tx.ledger != nil {
 		c.tx = tx
 		c.retry.hooksSince = tx.calls.enter(&c.entities)
@@ -64,6 +69,9 @@ func (c *call) start(tx transaction) (err error) {
 }
 
 func (c *call) beforeWrite() error {
+	if err := c.checkNoCopyWasFirst(); err != nil {
+		return err
+	}
 	hasEvents := c.hasEvents()
 	_, hooksAfter := c.hooks()
 	if !hasEvents && !hooksAfter {
@@ -77,13 +85,16 @@ func (c *call) beforeWrite() error {
 		return err
 	}
 	if hasEvents && c.verifier.ambiguity != nil {
+		if c.op == executing {
+			c.entities.passOverAll() // The repair is another call, which must not find the events stale.
+		}
 		return c.verifier.ambiguity
 	}
 	for _, e := range c.entities.all {
 		if e.outcome == passedOver {
 			continue
 		}
-		if err := c.retry.check(e.schema.Name, c.eventsOf(e)); err != nil {
+		if err := c.admit(e); err != nil {
 			c.entities.passOverAll() // A refused write leaves all events as they are.
 			return err
 		}
@@ -92,6 +103,56 @@ func (c *call) beforeWrite() error {
 		c.setPinned(e, true)
 	}
 	return nil
+}
+
+// checkNoCopyWasFirst dooms a transaction that turns out to hold an entity's events under the key of a copy.
+func (c *call) checkNoCopyWasFirst() error {
+	if c.tx.ledger == nil {
+		return nil
+	}
+	for _, e := range c.entities.all {
+		if err := e.checkNoCopyWasFirst(c.tx.ledger, c.tableOf(e)); err != nil {
+			c.tx.doom(err)
+			return err
+		}
+	}
+	return nil
+}
+
+// admit checks that this write is one that may store the entity's events.
+func (c *call) admit(e *entity) (err error) {
+	events := c.eventsOf(e)
+	switch {
+	case len(events) == 0:
+		return nil
+	case e.handover != nil:
+		err = c.findRow(e, events)
+		if err == nil {
+			err = e.handover.admits(c.statement, e, events)
+		}
+	case !c.entities.isHanded(e):
+		err = e.checkIsNoCopy(c.ctx())
+	}
+	if err != nil {
+		return err
+	}
+	return c.retry.check(e.name(), events)
+}
+
+// findRow asks the database for the key of an entity from For, if its events need one and only conditions name the row.
+func (c *call) findRow(e *entity, events []*entry) error {
+	needsKey := func(event *entry) bool { return event.WithID != nil || e.namedKey(event) == outbox.Key{} }
+	if c.op == creating || e.row == nil || e.id(c.ctx()) != noID || len(e.schema.PrimaryFields) == 0 || !slices.ContainsFunc(events, needsKey) {
+		return nil
+	}
+	if callers.Include(callers.MaxDepth, callers.AssociationDelete, callers.AssociationReplace) {
+		return nil // The rows are those of the association, not the entity's.
+	}
+	matches, err := lookup{c.statement}.firstMatches(e.row)
+	if len(matches) == 1 {
+		e.key = matches[0].ownKey(c.ctx())
+	}
+	return err
 }
 
 func (c *call) afterWrite() error {
@@ -110,6 +171,9 @@ func (c *call) finish() {
 		if c.proceeds() {
 			_ = db.AddError(c.stage(e))
 		}
+	}
+	for _, e := range c.entities.handed {
+		e.handover.release(c.rowOf(e), c.entities.executed)
 	}
 	rowsLackEvents := false
 	for _, e := range c.entities.all {
@@ -160,7 +224,7 @@ func (c *call) stage(e *entity) error {
 		return nil
 	}
 	// Hooks may have recorded more since beforeWrite checked.
-	if err := c.retry.check(e.schema.Name, events); err != nil {
+	if err := c.retry.check(e.name(), events); err != nil {
 		return err
 	}
 	table := c.tableOf(e)
@@ -169,7 +233,11 @@ func (c *call) stage(e *entity) error {
 		if err != nil {
 			return err
 		}
-		c.tx.stage(event, message, c.retry.attemptAt(event))
+		attempt := c.retry.attemptAt(event)
+		if e.handover == nil {
+			attempt.Struct, attempt.Table = e.value.Type(), table
+		}
+		c.tx.stage(event, message, attempt)
 	}
 	return nil
 }

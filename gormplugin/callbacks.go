@@ -20,13 +20,17 @@ type chain[R registrar] interface {
 }
 
 func registerCallbacks(db *gorm.DB, stores storeFinder) error {
-	callbacks := db.Callback()
+	callbacks, exec := db.Callback(), writer{stores, executing}
 	err := errors.Join(
 		registerWrite(callbacks.Create(), writer{stores, creating}, "gorm:save_after_associations"),
 		registerWrite(callbacks.Update(), writer{stores, updating}, "gorm:save_after_associations"),
 		registerWrite(callbacks.Delete(), writer{stores, deleting}, "gorm:after_delete"),
 		callbacks.Query().Before("gorm:query").Register("gormbox:before_query", beforeQuery),
 		callbacks.Query().Before("gorm:preload").Register("gormbox:after_query", func(db *gorm.DB) { afterQuery(db, stores) }),
+		callbacks.Query().Before("gorm:query").Register("gormbox:raw_write", refuseRawWrite),
+		callbacks.Row().Before("gorm:row").Register("gormbox:raw_write", refuseRawWrite),
+		callbacks.Raw().Before("gorm:raw").Register("gormbox:start", exec.startExec),
+		callbacks.Raw().After("gorm:raw").Register("gormbox:finish", exec.finishExec),
 		callbacks.Raw().After("gorm:raw").Register("gormbox:savepoints", func(db *gorm.DB) { afterRaw(db, stores) }),
 	)
 	// An earlier dbresolver has pools of its own, and db.Clauses(dbresolver.Write).Begin() picks one through this callback.

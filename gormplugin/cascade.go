@@ -28,10 +28,12 @@ func loadedChildren(ctx context.Context, parents []*entity, seen map[reflect.Val
 		for _, relation := range slices.Concat(parent.schema.Relationships.HasOne, parent.schema.Relationships.HasMany) {
 			children := entitiesOf(relation.Field.ReflectValueOf(ctx, parent.value), relation.FieldSchema)
 			for _, child := range children {
-				hasEvents := child.recorder != nil && len(journal.Unstored(child.recorder, nil)) > 0
-				if hasEvents && !seen[child.value] && child.primaryKey(ctx) != nil {
-					child.inCascade, child.outcome = true, passedOver
-					found = append(found, child)
+				for _, e := range append(child.siblings(), child) {
+					hasEvents := e.recorder != nil && len(journal.Unstored(e.recorder, nil)) > 0
+					if hasEvents && !seen[e.value] && e.primaryKey(ctx) != nil {
+						e.inCascade, e.outcome = true, passedOver
+						found = append(found, e)
+					}
 				}
 			}
 			found = append(found, loadedChildren(ctx, children, seen)...)

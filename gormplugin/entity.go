@@ -4,21 +4,26 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"gorm.io/gorm/schema"
 
+	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
 )
 
 // entity is a struct that takes part in a write.
 type entity struct {
 	value    reflect.Value // addressable
-	recorder *outbox.Recorder
+	recorder *eventLog
+	path     journal.Path // from value to recorder
 	schema   *schema.Schema
 	// row, if not nil, is the entity whose primary key the write goes by.
 	row     *entity
 	outcome outcome
+	// handover, if not nil, is the For that the entity came from.
+	handover *handover
+	// key, if not nil, is the primary key of a row that no struct of the statement names.
+	key []any
 	// inCascade marks a child that its parent's delete may take along.
 	inCascade bool
 	// revisited marks an entity that a cycle of associations has led back to. The enclosing call stores its events.
@@ -36,41 +41,44 @@ const (
 	passedOver
 )
 
-var (
-	recorderType  = reflect.TypeFor[outbox.Recorder]()
-	recorderPaths sync.Map // from a struct type to the index of its recorder, or nil
-)
+// eventLog is the inside of a recorder.
+type eventLog = journal.Log[outbox.Message]
 
-// recorderPath returns the index of a struct type's recorder, or nil.
-func recorderPath(t reflect.Type) []int {
-	if path, ok := recorderPaths.Load(t); ok {
-		return path.([]int)
+func recorderPaths(t reflect.Type) []journal.Path { return journal.Paths[outbox.Message](t) }
+
+// newEntity returns an addressable struct with its first recorder, if it has one.
+func newEntity(value reflect.Value, of *schema.Schema) *entity {
+	e := &entity{schema: of}
+	if paths := recorderPaths(value.Type()); len(paths) > 0 {
+		e.path = paths[0]
 	}
-	var path []int
-	for _, field := range reflect.VisibleFields(t) {
-		if path == nil && (field.Type == recorderType || field.Type == reflect.PointerTo(recorderType)) {
-			path = field.Index
+	e.moveTo(value)
+	return e
+}
+
+// moveTo points the entity at another struct of its type.
+func (e *entity) moveTo(value reflect.Value) {
+	e.value = value
+	if e.path != nil {
+		e.recorder = journal.LogAt[outbox.Message](value, e.path)
+	}
+}
+
+// siblings returns an entity for each further recorder of the same struct.
+func (e *entity) siblings() (siblings []*entity) {
+	for i, path := range recorderPaths(e.value.Type()) {
+		if i > 0 {
+			sibling := *e
+			sibling.path = path
+			sibling.moveTo(e.value)
+			siblings = append(siblings, &sibling)
 		}
 	}
-	recorderPaths.Store(t, path)
-	return path
+	return siblings
 }
 
-// recorderOf returns the recorder of an addressable struct, or nil.
-func recorderOf(value reflect.Value) *outbox.Recorder {
-	path := recorderPath(value.Type())
-	if path == nil {
-		return nil
-	}
-	field, err := value.FieldByIndexErr(path)
-	if err != nil {
-		return nil
-	}
-	if field.Kind() != reflect.Pointer {
-		field = field.Addr()
-	}
-	return (*outbox.Recorder)(field.UnsafePointer()) // The field may be unexported.
-}
+// name is what errors call the entity.
+func (e *entity) name() string { return e.value.Type().Name() }
 
 func indirect(value reflect.Value) reflect.Value {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
@@ -87,7 +95,7 @@ func entitiesOf(value reflect.Value, of *schema.Schema) (entities []*entity) {
 		if !value.CanAddr() {
 			value = copyOf(value)
 		}
-		return []*entity{{value: value, recorder: recorderOf(value), schema: of}}
+		return []*entity{newEntity(value, of)}
 	case reflect.Slice, reflect.Array:
 		for i := range value.Len() {
 			entities = append(entities, entitiesOf(value.Index(i), of)...)
@@ -103,12 +111,28 @@ func copyOf(value reflect.Value) reflect.Value {
 	return duplicate
 }
 
+// namedKey returns the key that the event or the entity names, or the zero value.
+func (e *entity) namedKey(recorded *entry) outbox.Key {
+	if recorded.Message.Key != (outbox.Key{}) {
+		return recorded.Message.Key
+	}
+	if own, ok := journal.OwnerAs[outbox.Aggregated](e.value, e.path); ok {
+		return own.OutboxAggregate()
+	}
+	return outbox.Key{}
+}
+
 // message completes a recorded event with what the write has settled.
 func (e *entity) message(ctx context.Context, recorded *entry, table string) (m outbox.Message, err error) {
 	m = recorded.Message
+	m.Key = e.namedKey(recorded)
 	id := e.id(ctx)
-	if own, ok := e.value.Addr().Interface().(outbox.Aggregated); ok && m.Key == (outbox.Key{}) {
-		m.Key = own.OutboxAggregate()
+	if id == noID && e.handover != nil {
+		id = m.Key.ID
+		if id == noID {
+			return m, fmt.Errorf("%w %q: the write names no single row to take a key from; give the %s an OutboxAggregate method, "+
+				"or record the event with outbox.Aggregate", outbox.ErrInvalidEvent, m.EventType, e.name())
+		}
 	}
 	if id == noID && (m.Key == outbox.Key{} || recorded.WithID != nil) {
 		return m, fmt.Errorf("%w %q: the %s has no primary key; set it, or record the event with outbox.Aggregate",

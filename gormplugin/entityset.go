@@ -1,13 +1,12 @@
 package gormplugin
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
 
 	"gorm.io/gorm/clause"
-
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // entitySet holds the entities of one statement.
@@ -16,53 +15,95 @@ type entitySet struct {
 	rows []*entity
 	// all has the entities whose events the statement can store. Each has a recorder.
 	all []*entity
+	// handed has the entities from For, with or without a recorder.
+	handed []*entity
+	// keyInValues says that the row is named by a struct whose key GORM does not add to the conditions.
+	keyInValues bool
 	// executed says that the statement's SQL has run.
 	executed bool
 
-	recorders map[*outbox.Recorder]bool // an index of all, built by holds
+	recorders map[*eventLog]bool // an index of all, built by holds
 }
 
-// findEntities looks in the statement's model, its values, a For clause and a delete's associations.
-// With a For clause it also limits the statement to that entity's row.
-func findEntities(s statement) (entitySet, error) {
-	stmt, ctx := s.db.Statement, s.ctx()
-	rows := entitiesOf(stmt.ReflectValue, stmt.Schema)
+// findEntities looks in the statement's model, its values, its For clauses and a delete's associations.
+// It limits the statement to the row of an entity from For that has the model's type.
+func findEntities(s statement) (set entitySet, err error) {
+	ctx := s.ctx()
+	for _, h := range handoversOf(s.db.Statement) {
+		entities, err := h.entities(s)
+		if err != nil {
+			return entitySet{}, err
+		}
+		set.handed = append(set.handed, entities...)
+	}
 	// others are further structs for the same rows, such as b in Model(a).Updates(b).
-	var others []*entity
-	switch {
-	case s.op == updating:
-		others = entitiesOf(reflect.ValueOf(stmt.Dest), stmt.Schema)
-	case s.op == deleting, len(rows) == 0:
-		others = entitiesOf(reflect.ValueOf(stmt.Model), stmt.Schema)
-	}
-	if handed, ok := stmt.Clauses[handedOverClause].Expression.(handedOver); ok {
-		others = append(others, rows...)
-		rows = entitiesOf(reflect.ValueOf(handed.entity), stmt.Schema)
-		if s.op == creating || len(rows) != 1 || rows[0].primaryKey(ctx) == nil {
-			return entitySet{}, fmt.Errorf("gormbox: For takes one %s with its primary key set, for an update or a delete", stmt.Schema.Name)
+	rows, others := s.structs()
+	limited := false
+	for _, e := range set.handed {
+		if !s.isLimitedBy(e) {
+			continue
 		}
-		stmt.AddClause(clause.Where{Exprs: []clause.Expression{keyIn(ctx, rows)}})
+		if e.ownKey(ctx) == nil {
+			return entitySet{}, fmt.Errorf("gormbox: For needs the primary key of the %s, for an update or a delete", e.name())
+		}
+		s.db.Statement.AddClause(clause.Where{Exprs: []clause.Expression{keyIn(ctx, []*entity{e})}})
+		if !limited {
+			rows, others, limited = []*entity{e}, append(others, rows...), true
+		}
 	}
-	if len(rows) == 1 && len(others) > 0 && rows[0].primaryKey(ctx) == nil && others[0].primaryKey(ctx) != nil {
+	if len(rows) == 1 && len(others) > 0 && rows[0].ownKey(ctx) == nil && others[0].ownKey(ctx) != nil {
 		rows, others = others, rows // The struct that has the key names the row.
+		set.keyInValues = s.op == updating || !s.db.Statement.ReflectValue.CanAddr()
 	}
-	if s.op == creating && len(rows) == 0 { // The values are in a map.
-		rows, others = others, nil
-	}
+	others = append(others, s.assigned()...)
+	set.rows = rows
 
-	all := slices.Clone(rows)
-	for _, other := range others {
-		if len(rows) == 1 {
-			other.row = rows[0]
+	// The entities from For go first, as a row may hold a copy of them.
+	for _, e := range set.handed {
+		set.add(e)
+	}
+	for _, e := range rows {
+		if e.handover == nil {
+			set.all = append(append(set.all, e), e.siblings()...)
 		}
-		if len(rows) == 0 || other.recorder != rows[0].recorder {
-			all = append(all, other)
+	}
+	for _, other := range others {
+		for _, e := range append(other.siblings(), other) {
+			set.add(e)
 		}
 	}
 	if s.deletesAssociations() {
-		all = append(all, loadedChildren(ctx, rows, map[reflect.Value]bool{})...)
+		set.all = append(set.all, loadedChildren(ctx, rows, map[reflect.Value]bool{})...)
 	}
-	return entitySet{rows: rows, all: slices.DeleteFunc(all, func(e *entity) bool { return e.recorder == nil })}, nil
+	set.all = slices.DeleteFunc(set.all, func(e *entity) bool { return e.recorder == nil })
+	return set, nil
+}
+
+// add takes an entity that goes by the statement's row, unless it is that row's own struct again.
+func (set *entitySet) add(e *entity) {
+	if len(set.rows) > 0 && e.handover == nil && e.value == set.rows[0].value {
+		return
+	}
+	if len(set.rows) == 1 && e != set.rows[0] {
+		e.row = set.rows[0]
+	}
+	set.all = append(set.all, e)
+}
+
+// passOverStrangers leaves out the structs that only lent their values to a row with another key.
+func (set *entitySet) passOverStrangers(ctx context.Context) {
+	for _, e := range set.all {
+		if e.row != nil && e.handover == nil && e.ownKey(ctx) != nil && joinKey(e.ownKey(ctx)) != e.id(ctx) {
+			e.outcome = passedOver
+		}
+	}
+}
+
+// isHanded reports that For has handed over the entity, or one that it is a copy of.
+func (set *entitySet) isHanded(e *entity) bool {
+	return slices.ContainsFunc(set.handed, func(handed *entity) bool {
+		return handed.recorder != nil && *handed.recorder == *e.recorder
+	})
 }
 
 // deferTo leaves an entity's events to an enclosing statement that is writing the same entity.
@@ -80,9 +121,9 @@ func (set *entitySet) deferTo(enclosing []*entitySet, s statement) {
 }
 
 // holds reports whether one of the entities has that recorder.
-func (set *entitySet) holds(recorder *outbox.Recorder) bool {
+func (set *entitySet) holds(recorder *eventLog) bool {
 	if set.recorders == nil {
-		set.recorders = map[*outbox.Recorder]bool{}
+		set.recorders = map[*eventLog]bool{}
 		for _, e := range set.all {
 			set.recorders[e.recorder] = true
 		}
@@ -90,8 +131,24 @@ func (set *entitySet) holds(recorder *outbox.Recorder) bool {
 	return set.recorders[recorder]
 }
 
-// recordersMoved must follow any change of an entity's recorder.
-func (set *entitySet) recordersMoved() { set.recorders = nil }
+// move takes the entities, with their events, from the structs that are the map's keys to those that are its values.
+func (set *entitySet) move(to map[reflect.Value]reflect.Value) {
+	for _, e := range slices.Concat(set.rows, set.all) {
+		target, moves := to[e.value]
+		if !moves {
+			continue
+		}
+		old := e.recorder
+		e.moveTo(target)
+		switch {
+		case e.recorder == nil: // The new struct has a nil pointer in its place.
+			e.recorder = old
+		case old != nil:
+			*e.recorder = *old
+		}
+	}
+	set.recorders = nil
+}
 
 // markWritten counts all entities as written, except those that the statement passed over.
 func (set *entitySet) markWritten() {

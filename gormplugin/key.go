@@ -14,9 +14,17 @@ import (
 
 // primaryKey returns the values of the entity's primary key, or nil if that is not set.
 func (e *entity) primaryKey(ctx context.Context) []any {
-	if e.row != nil {
+	switch {
+	case e.key != nil:
+		return e.key
+	case e.row != nil:
 		return e.row.primaryKey(ctx)
 	}
+	return e.ownKey(ctx)
+}
+
+// ownKey is like primaryKey, but looks only at the entity's own struct.
+func (e *entity) ownKey(ctx context.Context) []any {
 	if e.value.Type() != e.schema.ModelType {
 		return nil
 	}

@@ -45,6 +45,17 @@ func (l lookup) countMatches(entities []*entity) (int, error) {
 	return len(ones), err
 }
 
+// firstMatches locks and returns up to two of the rows that the statement's conditions match, with only their keys read.
+func (l lookup) firstMatches(row *entity) ([]*entity, error) {
+	query := l.query(row)
+	if where, ok := l.db.Statement.Clauses["WHERE"].Expression.(clause.Where); ok {
+		query = query.Where(clause.And(where.Exprs...))
+	}
+	rows := reflect.New(reflect.SliceOf(row.schema.ModelType))
+	err := l.locking(query).Select(row.schema.PrimaryFieldDBNames).Limit(2).Find(rows.Interface()).Error
+	return entitiesOf(rows, row.schema), err
+}
+
 // query starts a query on the entity's table.
 func (l lookup) query(e *entity) *gorm.DB {
 	query := l.db.Session(&gorm.Session{NewDB: true, SkipHooks: true}).Model(reflect.New(e.schema.ModelType).Interface())

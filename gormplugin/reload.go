@@ -17,8 +17,8 @@ type reloadKey struct{}
 
 // reload is a query that reads all columns into an entity that may have events.
 type reload struct {
-	recorder *outbox.Recorder
-	raw      bool // The SQL is the application's own, so it may have read only some columns.
+	recorders []*eventLog
+	raw       bool // The SQL is the application's own, so it may have read only some columns.
 }
 
 func beforeQuery(db *gorm.DB) {
@@ -26,15 +26,21 @@ func beforeQuery(db *gorm.DB) {
 	if stmt.ReflectValue.Kind() != reflect.Struct || !stmt.ReflectValue.CanAddr() {
 		return
 	}
-	recorder := recorderOf(stmt.ReflectValue)
-	if recorder == nil || *recorder == (outbox.Recorder{}) {
+	var recorders []*eventLog
+	for _, path := range recorderPaths(stmt.ReflectValue.Type()) {
+		recorder := journal.LogAt[outbox.Message](stmt.ReflectValue, path)
+		if recorder != nil && journal.Latest(recorder) != nil {
+			recorders = append(recorders, recorder)
+		}
+	}
+	if len(recorders) == 0 {
 		return
 	}
 	_, hasSelectClause := stmt.Clauses["SELECT"]
 	allColumns := len(stmt.Selects) == 0 && !hasSelectClause ||
 		len(stmt.Selects) == 1 && (stmt.Selects[0] == "*" || stmt.Selects[0] == stmt.Table+".*")
 	if allColumns && !omitsColumns(stmt) {
-		stmt.Settings.Store(reloadKey{}, reload{recorder, stmt.SQL.Len() > 0})
+		stmt.Settings.Store(reloadKey{}, reload{recorders, stmt.SQL.Len() > 0})
 	}
 }
 
@@ -69,12 +75,16 @@ func afterQuery(db *gorm.DB, stores storeFinder) {
 
 // followsOwnWrite reports that a hook reloads the entity after its write, so that no unsaved change is lost.
 func (r reload) followsOwnWrite(calls *callStack) bool {
-	return slices.ContainsFunc(calls.around(nil), func(write *entitySet) bool { return write.executed && write.holds(r.recorder) })
+	return slices.ContainsFunc(calls.around(nil), func(write *entitySet) bool { return write.executed && slices.ContainsFunc(r.recorders, write.holds) })
 }
 
 // dropEvents settles the events that are not staged in current, which may be nil. It returns the names of those that are lost.
 func (r reload) dropEvents(current *ledger) (lost []string) {
-	for _, event := range journal.Unstored(r.recorder, current) {
+	var events []*entry
+	for _, recorder := range r.recorders {
+		events = append(events, journal.Unstored(recorder, current)...)
+	}
+	for _, event := range events {
 		switch {
 		case event.Pinned(), event.InOpenTransaction():
 			// Its write decides what becomes of it.

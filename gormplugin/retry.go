@@ -14,7 +14,8 @@ import (
 //  2. An undone event is stored only by a write that repeats its own. Any other write fails, as it would store a phantom.
 //  3. An event that the application recorded after an undone one fails the write, as the command may have run twice.
 //  4. Rules 2 and 3 spare the events of hooks, which record again by themselves, and those in doubt, which may have been
-//     committed. Such a replaceable event gives way to a new one of its name, and is otherwise stored only by a repeat.
+//     committed. Such a replaceable event gives way to its repetition: a hook's event of the same name, or for one in
+//     doubt an equal event. Otherwise it is stored only by a repeat of its write.
 type retryRules struct {
 	statement statement
 	// hooksSince is the journal's clock when the outermost GORM call began. Later entries count as recorded by hooks.
@@ -118,9 +119,11 @@ func (r *retryRules) dropSuperseded(events []*entry) []*entry {
 func (r *retryRules) takeSuccessor(old *entry, newByName map[string][]*entry) *entry {
 	name := old.Message.EventType
 	for i, candidate := range newByName[name] {
-		// Only a hook repeats a hook, but an event in doubt gives way to any.
-		if old.InDoubt() || r.recordedByHookNow(candidate) {
-			newByName[name] = newByName[name][i+1:]
+		hookRepeats := old.Attempt().ByHook && r.recordedByHookNow(candidate)
+		// With another payload it is a further event, and the one in doubt may be missing from the outbox.
+		commandRepeats := old.InDoubt() && bytes.Equal(old.Message.Payload, candidate.Message.Payload)
+		if hookRepeats || commandRepeats {
+			newByName[name] = slices.Delete(newByName[name], i, i+1)
 			return candidate
 		}
 	}

@@ -16,10 +16,11 @@ func guardAgainstReturning(s statement, entities *entitySet) returningGuard {
 	if !returning || stmt.ReflectValue.Kind() == reflect.Struct {
 		return returningGuard{}
 	}
+	copies := map[reflect.Value]reflect.Value{}
 	for _, e := range entities.rows {
-		e.value = copyOf(e.value)
-		e.recorder = recorderOf(e.value)
+		copies[e.value] = copyOf(e.value)
 	}
+	entities.move(copies)
 	return returningGuard{s, entities}
 }
 
@@ -34,15 +35,15 @@ func (g returningGuard) restore() {
 	for _, row := range returned {
 		byID[row.id(g.ctx())] = row
 	}
+	elements := map[reflect.Value]reflect.Value{}
 	for i, e := range g.entities.rows {
 		row := byID[e.id(g.ctx())]
 		if g.op == creating && len(returned) == len(g.entities.rows) {
 			row = returned[i] // The copy lacks a generated key, so go by position.
 		}
-		if row != nil && row.recorder != nil && e.recorder != nil {
-			*row.recorder = *e.recorder
-			e.value, e.recorder = row.value, row.recorder
+		if row != nil && row.value.Type() == e.value.Type() {
+			elements[e.value] = row.value
 		}
 	}
-	g.entities.recordersMoved()
+	g.entities.move(elements)
 }

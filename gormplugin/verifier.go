@@ -24,11 +24,14 @@ type outcomeCheck func() error
 // skip takes the place of plan for a write that has no events, and no hook that could record one.
 func (v *verifier) skip() {
 	v.ambiguity = fmt.Errorf("%w: a callback recorded an event on a %s after its write; record it before, or in a hook",
-		ErrAmbiguous, v.db.Statement.Schema.Name)
+		ErrAmbiguous, v.model().Name)
 }
 
 // plan chooses the check. conn is the transaction that the SQL will run in.
 func (v *verifier) plan(conn gorm.ConnPool) (err error) {
+	if v.model() == noModel {
+		v.check = v.planByCount()
+	}
 	if len(v.entities.rows) == 0 {
 		return nil
 	}
@@ -46,17 +49,30 @@ func (v *verifier) verify() error {
 		return nil
 	}
 	v.returning.restore()
-	return v.check()
+	if key := v.keyInMap(); key != nil {
+		for _, e := range v.entities.all {
+			e.key = key
+		}
+	}
+	err := v.check()
+	v.entities.passOverStrangers(v.ctx())
+	return err
 }
 
 // planChange covers updates and deletes.
 func (v *verifier) planChange() (outcomeCheck, error) {
 	rows := v.entities.rows
 	expected := len(idsOf(v.ctx(), rows))
-	if v.countsOnlyChanges() && expected > 1 {
+	mayWriteOtherRows := !idsOf(v.ctx(), rows)[noID] && (v.hasOr() || v.entities.keyInValues && !v.assignsKey())
+	if mayWriteOtherRows || v.countsOnlyChanges() && expected > 1 {
 		// Count first: afterwards the rows may no longer meet the conditions.
 		matched, err := lookup{v.statement}.countMatches(rows)
-		return func() error { return v.concludeChange(matched, expected) }, err
+		return func() error {
+			if matched == 0 && v.db.RowsAffected > 0 {
+				v.entities.passOverAll()
+			}
+			return v.concludeChange(matched, expected)
+		}, err
 	}
 	return func() error {
 		matched, err := v.matchedRows()
@@ -83,12 +99,17 @@ func (v *verifier) matchedRows() (int, error) {
 	if err != nil || matched == 0 {
 		return matched, err
 	}
-	// The row may have come to match only after the update. It is locked now, so update it again.
+	return matched, v.updateAgain()
+}
+
+// updateAgain repeats an update whose row is locked now, as that row may have come to match only after the first run.
+func (v *verifier) updateAgain() error {
+	stmt := v.db.Statement
 	result, err := stmt.ConnPool.ExecContext(v.ctx(), stmt.SQL.String(), stmt.Vars...)
 	if err == nil {
 		v.db.RowsAffected, err = result.RowsAffected()
 	}
-	return matched, err
+	return err
 }
 
 // concludeChange accepts all rows or none, as a count does not say which ones matched.

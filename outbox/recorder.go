@@ -27,6 +27,9 @@ func (r *Recorder) Record(event Event, options ...Option) {
 // ClearEvents forgets the events that no write has taken, or whose write was undone.
 func (r *Recorder) ClearEvents() { journal.Clear(r) }
 
+// Entity is a pointer to a struct that embeds a [Recorder].
+type Entity = journal.Holder[Message]
+
 // Aggregated is an entity that names its own key, such as a child whose events are ordered with its root's.
 type Aggregated interface {
 	OutboxAggregate() Key

@@ -1,5 +1,7 @@
 package journal
 
+import "reflect"
+
 // State is where an entry is in its life. The package comment draws the transitions.
 type State uint8
 
@@ -29,6 +31,9 @@ type Attempt struct {
 	Write Signature
 	// ByHook says that a hook recorded the entry during the write, and so will record it again on a retry.
 	ByHook bool
+	// Struct and Table say what was written, if the entry was found in that struct.
+	Struct reflect.Type
+	Table  string
 }
 
 // Entry is one event of an entity. Copies of the entity share their entries, and so their states.

@@ -48,6 +48,19 @@ func Unstored[M any](holder Holder[M], tx Transaction) (entries []*Entry[M]) {
 	return entries
 }
 
+// Latest returns the newest entry, or nil.
+func Latest[M any](holder Holder[M]) *Entry[M] { return holder.log().head }
+
+// AwaitsWrite reports whether any entry does.
+func AwaitsWrite[M any](holder Holder[M]) bool {
+	for e := holder.log().head; e != nil && e.state != Committed; e = e.previous {
+		if e.AwaitsWrite() {
+			return true
+		}
+	}
+	return false
+}
+
 // Clear drops the entries that await a write, and leaves the staged ones to their transaction.
 func Clear[M any](holder Holder[M]) {
 	for _, e := range Unstored(holder, nil) {
