@@ -6,10 +6,11 @@ import "github.com/gormbox/gormbox/internal/journal"
 // Copies of an entity share the events recorded so far, so each is stored once. Like the entity, it
 // is not safe for concurrent use.
 //
-// Only the GORM plugin stores recorded events. Without it they are never sent.
+// Only the GORM plugin stores recorded events. A write through a gorm.DB without it fails if there are any.
 type Recorder struct {
 	// GobPlaceholder holds nothing. Without an exported field, encoding/gob would reject the entity.
-	GobPlaceholder struct{} `gorm:"-" json:"-" xml:"-" yaml:"-"`
+	// Its type is what GORM consults before a write.
+	GobPlaceholder guard `gorm:"-" json:"-" xml:"-" yaml:"-"`
 	eventLog
 }
 

@@ -1,0 +1,14 @@
+package journal
+
+import "errors"
+
+// PluginName is the plugin's name in a gorm.DB.
+const PluginName = "gormbox"
+
+// The plugin exports these errors. A recorder's own checks return them too.
+var (
+	// ErrNotRegistered reports a gorm.DB that does not use the plugin.
+	ErrNotRegistered = errors.New("gormbox: the plugin is not registered; call db.Use(gormplugin.New(gormplugin.Config{}))")
+	// ErrAmbiguous reports a write of which GORM cannot tell which entities it stored.
+	ErrAmbiguous = errors.New("gormbox: cannot tell which entities are written")
+)

@@ -1,0 +1,99 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormbox/gormbox/internal/callers"
+	"github.com/gormbox/gormbox/internal/journal"
+)
+
+// Association mode unlinks rows through a blank model, so no callback sees the entities, and none can store their
+// events. GORM touches them only through their schema's accessors, which is where such a call is made to fail.
+
+func guardAssociations(model *schema.Schema) {
+	for _, field := range model.Fields {
+		if field.DBName != "" {
+			guardDelete(model, field)
+		} else {
+			guardReplace(model, field)
+		}
+	}
+}
+
+// guardDelete fails Association.Delete when that reads a key of an owner or a child that has events.
+func guardDelete(model *schema.Schema, field *schema.Field) {
+	valueOf := field.ValueOf
+	field.ValueOf = func(ctx context.Context, entity reflect.Value) (any, bool) {
+		value, zero := valueOf(ctx, entity)
+		if zero || !isKey(model, field) || !hasEvents(entity) || !callers.Include(3, callers.AssociationDelete) {
+			return value, zero
+		}
+		return refusedKey{value: value, model: model, ofArgument: !callers.Include(2, callers.AssociationDelete)}, false
+	}
+}
+
+// isKey reports a field of the primary key, or one that refers to a parent.
+func isKey(model *schema.Schema, field *schema.Field) bool {
+	return field.PrimaryKey || slices.ContainsFunc(model.Relationships.BelongsTo, func(parent *schema.Relationship) bool {
+		return slices.ContainsFunc(parent.References, func(r *schema.Reference) bool { return r.ForeignKey == field })
+	})
+}
+
+// refusedKey is a key that fails the statement which it is put into.
+type refusedKey struct {
+	value any
+	model *schema.Schema
+	// ofArgument tells an entity that was passed to Delete from the association's owner.
+	ofArgument bool
+}
+
+// GormValue implements [gorm.Valuer].
+func (k refusedKey) GormValue(_ context.Context, db *gorm.DB) clause.Expr {
+	// Unlinking a parent writes only its child's row. Under Unscoped, GORM would also ignore the error and go on.
+	isParent := k.ofArgument && slices.ContainsFunc(db.Statement.Schema.Relationships.BelongsTo, func(parent *schema.Relationship) bool {
+		return parent.FieldSchema.ModelType == k.model.ModelType
+	})
+	if !isParent && !db.DryRun && db.Error == nil {
+		_ = db.AddError(unlinkError(k.model))
+	}
+	return clause.Expr{SQL: "?", Vars: []any{k.value}}
+}
+
+// guardReplace fails Association.Replace when that takes a child that has events from its owner,
+// and Association.Clear also when the owner has events.
+func guardReplace(model *schema.Schema, field *schema.Field) {
+	set := field.Set
+	field.Set = func(ctx context.Context, owner reflect.Value, children any) error {
+		isParent := func(parent *schema.Relationship) bool { return parent.Field == field }
+		if !callers.Include(3, callers.AssociationReplace) || slices.ContainsFunc(model.Relationships.BelongsTo, isParent) {
+			return set(ctx, owner, children)
+		}
+		// With children to save, GORM goes on to update the owner, and it calls from one level deeper.
+		clears := callers.Include(2, callers.AssociationReplace)
+		if clears && hasEvents(owner) {
+			return unlinkError(model)
+		}
+		kept := latestEvents(reflect.ValueOf(children))
+		old, _ := field.ValueOf(ctx, owner)
+		for _, event := range latestEvents(reflect.ValueOf(old)) {
+			if !slices.Contains(kept, event) {
+				return fmt.Errorf("%w: Replace and Clear cannot store the events of the %s's %s; %s",
+					journal.ErrAmbiguous, model.Name, field.Name, writeFirst)
+			}
+		}
+		return set(ctx, owner, children)
+	}
+}
+
+const writeFirst = "in one transaction, save or delete the entity first, and then change the association"
+
+func unlinkError(model *schema.Schema) error {
+	return fmt.Errorf("%w: an association's Delete and Clear cannot store the events of a %s; %s", journal.ErrAmbiguous, model.Name, writeFirst)
+}
