@@ -18,9 +18,9 @@ import (
 // Write the entity's row in tx first. The entity must be [outbox.Aggregated], or its events be recorded
 // with [outbox.Aggregate]. After an error, roll tx back.
 //
-// The store cannot see how tx ends, so the events stay on the entity, and a retry in another transaction stores
+// The store cannot see how tx ends, so the events stay on the entity, and a retry after a rollback stores
 // them again under the same IDs. Call ClearEvents if you go on using the entity after the commit, or its events
-// are delivered twice. After a rollback to a savepoint, load the entity again.
+// are delivered twice.
 func (s *Store) AppendRecorded(ctx context.Context, tx *sql.Tx, entity outbox.Entity) error {
 	value := reflect.ValueOf(entity)
 	if value.Kind() != reflect.Pointer || value.IsNil() {
@@ -30,6 +30,9 @@ func (s *Store) AppendRecorded(ctx context.Context, tx *sql.Tx, entity outbox.En
 	current := callersTx{weak.Make(tx)}
 	var due []recordedEvent
 	for _, path := range journal.Paths[outbox.Message](value.Type()) {
+		if err := s.noticeRollback(ctx, tx, journal.LogAt[outbox.Message](value, path)); err != nil {
+			return err
+		}
 		events, err := dueEvents(value, path, current)
 		if err != nil {
 			return err
@@ -49,6 +52,26 @@ func (s *Store) AppendRecorded(ctx context.Context, tx *sql.Tx, entity outbox.En
 	}
 	for _, event := range due {
 		event.entry.Stage(current, journal.Attempt{Write: journal.WholeRow})
+	}
+	return nil
+}
+
+// noticeRollback makes the events of an earlier call in tx due again, if a rollback to a savepoint has removed the last of them.
+func (s *Store) noticeRollback(ctx context.Context, tx *sql.Tx, log *journal.Log[outbox.Message]) error {
+	if log == nil {
+		return nil
+	}
+	staged := slices.DeleteFunc(journal.Unstored(log, nil), func(e *entry) bool { return !e.StagedIn(callersTx{weak.Make(tx)}) })
+	if len(staged) == 0 {
+		return nil
+	}
+	// The search ends soon, as an event of an open transaction is among the newest.
+	found, err := session{s, ctx, tx}.numbers("SELECT seq FROM {events} WHERE id = ? ORDER BY seq DESC LIMIT 1", staged[len(staged)-1].Message.ID)
+	if err != nil || len(found) > 0 {
+		return err
+	}
+	for _, e := range staged {
+		e.Stage(callersTx{}, e.Attempt())
 	}
 	return nil
 }

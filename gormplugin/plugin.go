@@ -19,6 +19,7 @@ import (
 	"github.com/gormbox/gormbox/dialects/mysql"
 	"github.com/gormbox/gormbox/dialects/postgres"
 	"github.com/gormbox/gormbox/dialects/sqlite"
+	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -28,19 +29,19 @@ type Config = dialects.Config
 
 var (
 	// ErrNotRegistered reports a [gorm.DB] that does not use the plugin.
-	ErrNotRegistered = errors.New("gormbox: the plugin is not registered; call db.Use(gormplugin.New(gormplugin.Config{}))")
+	ErrNotRegistered = journal.ErrNotRegistered
 	// ErrNoTransaction reports events that would be stored apart from the write that they describe.
 	ErrNoTransaction = errors.New("gormbox: events need a transaction")
 	// ErrStaleEvents reports an entity that carries events of an earlier write, which this write may not repeat.
 	ErrStaleEvents = errors.New("gormbox: the entity has stale events")
 	// ErrAmbiguous reports a write of which GORM cannot tell which entities it stored.
-	ErrAmbiguous = errors.New("gormbox: cannot tell which entities are written")
+	ErrAmbiguous = journal.ErrAmbiguous
 	// ErrCommitRefused reports a transaction that was rolled back because it held rows without their events.
 	ErrCommitRefused = errors.New("gormbox: the transaction was rolled back, as it holds a write without its events")
 )
 
 const (
-	pluginName   = "gormbox"
+	pluginName   = journal.PluginName
 	resolverName = "gorm:db_resolver"
 )
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"runtime/metrics"
 	"strings"
@@ -142,14 +143,17 @@ func TestFiveMillionRows(t *testing.T) {
 		require.NoError(t, err)
 		board, err := dashboard.New(o, dashboard.Config{Authorize: dashboard.Unprotected})
 		require.NoError(t, err)
+		list := httptest.NewRecorder()
+		board.ServeHTTP(list, httptest.NewRequest(http.MethodGet, "/?view=events", nil))
+		mark := regexp.MustCompile(`event=[^"]+`).FindString(list.Body.String())
 		for _, action := range []string{
 			"status", "dead list", "dead list --state pending", "dead list --state delivered --aggregate-id 7", "dead list --state delivered --since 1d", "dead show ID",
 			"purge --dry-run", "replay --dry-run --since 1d", "migrate",
 			"?", "?view=forwarders", "?view=events", "?view=events&state=waiting", "?view=events&state=pending&key=7",
-			"?view=events&state=delivered&key=7", "?view=event&seq=SEQ",
+			"?view=events&state=delivered&key=7", "?view=event&MARK",
 			"replay --aggregate-id 7", "purge --yes --aggregate-id 7", "dead discard --yes ID", "dead retry --all",
 		} {
-			line, start := strings.NewReplacer("ID", dead.ID, "SEQ", fmt.Sprint(dead.Seq)).Replace(action), time.Now()
+			line, start := strings.NewReplacer("ID", dead.ID, "MARK", mark).Replace(action), time.Now()
 			if page := httptest.NewRecorder(); line[0] == '?' {
 				board.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/"+line, nil))
 				require.Equal(t, http.StatusOK, page.Code, action)
