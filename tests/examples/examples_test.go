@@ -25,6 +25,8 @@ func TestExamples(t *testing.T) {
 	for name, want := range map[string]string{
 		"quickstart": "rolled back an order: the card was declined\ncommitted an order\n" +
 			`received order.placed {"order_id":1,"customer":"committed"}` + "\n" + `received order.paid {"order_id":1,"cents":4200}` + "\n",
+		"repository": "rolled back a payment: the card was declined\n" +
+			`received {"order_id":1,"cents":4200}` + "\n" + `received {"order_id":1,"card":"valid"}` + "\n",
 		"before":  `received {"user_id":1,"plan":"pro"}` + "\n",
 		"after":   `received {"user_id":1,"plan":"pro"}` + "\n",
 		"inbox":   "3 deliveries, 1 booking\n",
