@@ -40,6 +40,7 @@ var (
 	ctx context.Context; db *gorm.DB; sqlDB *sql.DB; sqlTx *sql.Tx; t *testing.T; err error
 	store *dialects.Store; order *Order; url, password string; mux *http.ServeMux; logger watermill.LoggerAdapter
 	publisher message.Publisher; subscriber message.Subscriber; router *message.Router; msg *message.Message
+	charge func(cents int) error
 )
 `
 
