@@ -187,7 +187,7 @@ func (a *application) relink(t *rapid.T) {
 			"Replace": func() error { return association.Replace(items[1:]) },
 		})()
 		if err != nil { // GORM does not tell which items it removes.
-			require.ErrorContains(t, err, gormplugin.ErrAmbiguous.Error())
+			require.ErrorIs(t, err, gormplugin.ErrAmbiguous)
 			a.startOver(t, s)
 			return
 		}
