@@ -27,7 +27,7 @@ func (s *Store) Retry(ctx context.Context, filter outbox.Filter) (int, error) {
 // an event that the owner has read ahead could overtake those that waited behind them.
 func (s *Store) Discard(ctx context.Context, filter outbox.Filter) (int, error) {
 	return s.bulk(ctx, "discard", filter, outbox.DiscardableStates(),
-		"{update {parked}} SET state = 'discarded', due_at = CASE WHEN place <> "+behind+" THEN {now} END WHERE seq ?")
+		"{update {parked}} SET state = 'discarded', attempts = 0, due_at = CASE WHEN place <> "+behind+" THEN {epoch} END WHERE seq ?")
 }
 
 // Replay implements [outbox.Admin].

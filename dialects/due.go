@@ -9,61 +9,109 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-// shortestLine is the fewest events that Due lists of an unblocked key. Settling costs the same for one as for many.
-const shortestLine = 16
+const (
+	// shortestLine is the fewest events that Due lists of an unblocked key. Settling costs the same for one as for many.
+	shortestLine = 16
+	// queuePage is how many events one query reads to find the next queues. It then skips the rest of the last one.
+	queuePage = 32
 
-const ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
+	ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
+	// untilDue is in microseconds.
+	untilDue = "{micros due_at} - {micros {now}}"
+)
 
-// Due implements [relay.Store].
-func (s *internals) Due(ctx context.Context, scan relay.DueScan) (refs []relay.Ref, next time.Duration, err error) {
-	mask := maskOf(scan.Leases)
-	err = s.read(ctx, largeRead, func(on session) error {
-		// This comes first, so that an event that falls due between the two queries is in one of them.
-		until, err := on.numbers("SELECT {micros due_at} - {micros {now}} FROM {parked} WHERE due_at > {now} AND "+parkedInMask+
-			" ORDER BY due_at LIMIT 1", mask)
-		if err != nil {
-			return err
-		}
-		if len(until) > 0 {
-			next = time.Duration(min(max(until[0], 1), time.Hour.Microseconds())) * time.Microsecond
-		}
-		refs, err = on.due(mask, scan)
-		return err
-	})
-	return refs, next, err
+// hasInLine is the condition that the key of a parked event e has an event in some place.
+func hasInLine(place string) string {
+	return "(SELECT 1 FROM {parked} p WHERE p.aggregate_id = e.aggregate_id AND p.aggregate_type = e.aggregate_type AND p.place = " +
+		place + " LIMIT 1) IS NOT NULL"
 }
 
-func (s session) due(mask int64, scan relay.DueScan) (refs []relay.Ref, err error) {
+func waitOf(micros int64) time.Duration {
+	return time.Duration(min(max(micros, 0), time.Hour.Microseconds())) * time.Microsecond
+}
+
+// Queues implements [relay.Store].
+func (s *internals) Queues(ctx context.Context, leases []relay.Lease, after relay.Queue, limit int) (heads []relay.QueueHead, err error) {
+	err = s.read(ctx, largeRead, func(on session) error {
+		for rows := queuePage; rows == queuePage && len(heads) < limit; {
+			var (
+				name   string
+				micros int64
+			)
+			rows = 0
+			err := on.each([]any{&name, &micros}, func() {
+				rows++
+				if relay.Queue(name) != after {
+					after = relay.Queue(name)
+					heads = append(heads, relay.QueueHead{Queue: after, Wait: waitOf(micros)})
+				}
+			}, "SELECT {queue}, "+untilDue+" FROM {parked} e {byqueue} WHERE {queue} > {bytes ?} AND due_at IS NOT NULL AND "+parkedInMask+
+				" ORDER BY {queue}, due_at LIMIT ?", string(after), maskOf(leases), queuePage)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return heads, err
+}
+
+// Due implements [relay.Store].
+func (s *internals) Due(ctx context.Context, scans []relay.DueScan, known map[relay.Identity]bool) (lists []relay.DueList, err error) {
+	err = s.read(ctx, largeRead, func(on session) error {
+		for _, scan := range scans {
+			list, err := on.due(scan, known)
+			if err != nil {
+				return err
+			}
+			lists = append(lists, list)
+		}
+		return nil
+	})
+	return lists, err
+}
+
+func (s session) due(scan relay.DueScan, known map[relay.Identity]bool) (list relay.DueList, err error) {
 	var (
-		heads     []relay.Ref
-		row       = refRow{parked: true}
-		key       outbox.Key
-		unblocked bool // it has not failed since it came first, so those behind it are likely to follow
-		keys      []outbox.Key
-		lineOf    = map[int64]int{}
+		heads        []relay.Ref
+		row          = refRow{parked: true}
+		micros       int64
+		key          outbox.Key
+		hasFollowers bool
+		keys         []outbox.Key
+		lineOf       = map[int64]int{}
 	)
-	err = s.each(row.columns(&key.Type, &key.ID, &unblocked), func() {
+	template, columns := "SELECT "+parkedRefColumns+", "+untilDue, row.columns(&micros)
+	if scan.Followers > 0 {
+		template += ", aggregate_type, aggregate_id, place = " + first + " AND state = 'held' AND " + hasInLine(behind)
+		columns = append(columns, &key.Type, &key.ID, &hasFollowers)
+	}
+	err = s.each(columns, func() {
 		head := row.ref(s.dialect)
-		if scan.Except[head.Identity()] {
-			return
+		switch {
+		case list.More, known[head.Identity()]:
+		case micros > 0, len(heads) == scan.Limit, len(keys) > 0 && len(keys)*shortestLine >= scan.Followers:
+			list.More, list.Wait = true, waitOf(micros)
+		default:
+			heads = append(heads, head)
+			if hasFollowers {
+				lineOf[head.Seq], keys = len(keys), append(keys, key)
+			}
 		}
-		heads = append(heads, head)
-		if unblocked && scan.Followers && len(keys)*shortestLine < scan.Limit {
-			lineOf[head.Seq], keys = len(keys), append(keys, key)
-		}
-	}, `SELECT `+parkedRefColumns+`, aggregate_type, aggregate_id, place = `+first+` AND attempts = 0 AND state = 'held'
-		FROM {parked} WHERE due_at <= {now} AND `+parkedInMask+` ORDER BY due_at LIMIT ?`, mask, scan.Limit+len(scan.Except))
+	}, template+" FROM {parked} e {byqueue} WHERE {queue} = {bytes ?} AND due_at IS NOT NULL AND "+parkedInMask+" ORDER BY due_at LIMIT ?",
+		string(scan.Queue), maskOf(scan.Leases), scan.Limit+scan.Known+1) // One more shows whether there are more.
 	if err != nil || len(keys) == 0 {
-		return heads, err
+		list.Refs = heads
+		return list, err
 	}
-	lines, err := s.lines(keys, max(shortestLine, 1+(scan.Limit-len(heads))/len(keys)))
+	lines, err := s.lines(keys, max(shortestLine, scan.Followers/len(keys)))
 	for _, head := range heads {
-		refs = append(refs, head)
+		list.Refs = append(list.Refs, head)
 		if i, ok := lineOf[head.Seq]; ok {
-			refs = append(refs, followers(lines[i])...)
+			list.Refs = append(list.Refs, followers(lines[i])...)
 		}
 	}
-	return refs[:min(len(refs), scan.Limit)], err
+	return list, err
 }
 
 // followers returns the events behind a key's holder, or none if it has two holders: an event

@@ -16,17 +16,17 @@ const (
 )
 
 // Heartbeat implements [relay.Store].
-func (s *internals) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+func (s *internals) Heartbeat(ctx context.Context, forwarder string, lease time.Duration, cutOff bool) error {
 	if lease == 0 {
 		return s.pool(ctx).exec("DELETE FROM {forwarders} WHERE id = {bytes ?}", forwarder)
 	}
-	return s.pool(ctx).exec("INSERT INTO {forwarders} (id, expires_at) VALUES ({bytes ?}, {after ?}) {renew}",
-		forwarder, lease.Microseconds())
+	return s.pool(ctx).exec("INSERT INTO {forwarders} (id, expires_at, cut_off) VALUES ({bytes ?}, {after ?}, ?) {renew}",
+		forwarder, lease.Microseconds(), cutOff)
 }
 
 // Survey implements [relay.Store].
 func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
-	const forwarderRow, dueRow, readOnlyRow = -1, -2, -3
+	const forwarderRow, dueRow, readOnlyRow, crashedRow = -1, -2, -3, -4
 	var (
 		survey = relay.Survey{Partitions: make([]relay.Partition, s.dialect.Partitions)}
 		id     int
@@ -38,6 +38,11 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 		switch id {
 		case forwarderRow:
 			survey.Forwarders = append(survey.Forwarders, name)
+			if token != 0 {
+				survey.CutOff = append(survey.CutOff, name)
+			}
+		case crashedRow:
+			survey.Crashed = append(survey.Crashed, name)
 		case dueRow:
 			survey.Due = true
 		case readOnlyRow:
@@ -48,7 +53,8 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 		}
 	}, `SELECT id, token, owner FROM {partitions} WHERE `+isPartition+`
 		UNION ALL SELECT -3, 0, '' FROM (SELECT 1 AS one) session WHERE {readonly}
-		UNION ALL SELECT -1, 0, id FROM (`+liveForwarders+`) live
+		UNION ALL SELECT CASE WHEN expires_at > {now} THEN -1 ELSE -4 END, CASE WHEN cut_off THEN 1 ELSE 0 END, id
+			FROM {forwarders} WHERE expires_at > {after -600000000}
 		UNION ALL SELECT -2, 0, '' FROM (SELECT MIN(due_at) AS due_at FROM {parked} WHERE due_at IS NOT NULL) first_due
 			WHERE due_at < {after 1000000}`, s.dialect.Partitions)
 	if err == nil && missing > 0 {

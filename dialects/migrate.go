@@ -1,12 +1,14 @@
 package dialects
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -25,6 +27,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if !errors.Is(err, errMissingTable) && !errors.Is(err, errOldSchema) {
 		return err
 	}
+	known, _ := s.pool(ctx).schemaVersion() // It is zero without the tables.
 	err = s.within(ctx, s.dialect.Migration, func(locked session) error {
 		if err := locked.exec(createMigrations); err != nil {
 			return err
@@ -33,12 +36,19 @@ func (s *Store) Migrate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return locked.execAll(s.migrationsAfter(version))
+		for _, statement := range s.migrationsAfter(max(version, known)) {
+			err := locked.exec(statement)
+			doneBefore := err != nil && s.dialect.DuplicateColumn != "" && strings.Contains(err.Error(), s.dialect.DuplicateColumn)
+			if err != nil && !doneBefore {
+				return err
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("outbox: migrate: %w", err)
 	}
-	return s.Check(ctx)
+	return cmp.Or(s.Check(ctx), s.internal.restorePartitions(ctx))
 }
 
 // MigrationSQL returns what Migrate would run on a schema of the given version, for another
@@ -65,23 +75,17 @@ func (s *Store) migrationsAfter(version int) (statements []string) {
 	return statements
 }
 
-var errOldSchema = errors.New("the outbox's tables are out of date; run Store.Migrate or gormbox migrate")
+var errOldSchema = fmt.Errorf("%w: they are out of date; run Store.Migrate or gormbox migrate", relay.ErrIncomplete)
 
 // Check returns an [outbox.ErrIncompatible] if the server or the schema cannot be used, and another error while the database is away.
 func (s *Store) Check(ctx context.Context) error {
 	if err := s.dialect.CheckServer(ctx, s.db); err != nil {
 		return err
 	}
-	on := s.pool(ctx)
-	version, err := on.version()
-	if err != nil {
-		return err
-	}
-	// A test's cleaner may have emptied the record. The inbox is the last table of version 1.
-	if version == 0 && on.each(nil, nil, "SELECT 1 FROM {inbox} WHERE 1 = 0") == nil {
-		version = 1
-	}
+	version, err := s.pool(ctx).schemaVersion()
 	switch {
+	case err != nil:
+		return err
 	case version == 0:
 		return fmt.Errorf("%w: %w", outbox.ErrIncompatible, errMissingTable)
 	case version < len(s.dialect.Migrations):
@@ -92,7 +96,16 @@ func (s *Store) Check(ctx context.Context) error {
 	return nil
 }
 
-// version returns the schema's version, or an error if that is too new for this code.
+// schemaVersion is like version, but allows for a record that a test's cleaner has emptied. The inbox is the last table of version 1.
+func (s session) schemaVersion() (int, error) {
+	version, err := s.version()
+	if err == nil && version == 0 && s.each(nil, nil, "SELECT 1 FROM {inbox} WHERE 1 = 0") == nil {
+		return 1, nil
+	}
+	return version, err
+}
+
+// version returns the recorded version, or an error if that is too new for this code.
 func (s session) version() (int, error) {
 	var version, oldestReader int
 	err := s.each([]any{&version, &oldestReader}, nil,

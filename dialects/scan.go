@@ -2,7 +2,6 @@ package dialects
 
 import (
 	"context"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -137,22 +136,4 @@ func (s *internals) fromHead(lowest int64) (string, []any) {
 	}
 	return "seq >= COALESCE((SELECT seq FROM {events} WHERE seq > " + s.dialect.Sequence.Last + " ORDER BY seq LIMIT 1), ?)",
 		[]any{s.eventsTable(), lowest}
-}
-
-// Sample implements [relay.Store]. It takes the newest key of each topic, and keys at random.
-func (s *internals) Sample(ctx context.Context, leases []relay.Lease, limit int) ([]relay.Ref, error) {
-	on := s.pool(ctx)
-	fromHead, args := s.fromHead(math.MinInt64)
-	return on.refs(limit, `
-		WITH firsts AS (
-			SELECT COALESCE(MIN(CASE WHEN `+fromHead+` THEN seq END), MIN(seq)) AS seq FROM {events} e WHERE `+pendingInMask+`
-			GROUP BY {hash}, aggregate_id, aggregate_type, CASE WHEN `+isUnordered+` THEN seq ELSE 0 END),
-		free AS (
-			SELECT e.seq, e.topic, e.aggregate_type FROM firsts JOIN {events} e ON e.seq = firsts.seq
-			WHERE (e.deliver_at IS NULL OR e.deliver_at <= {now}) AND NOT `+isBlocked+`)
-		SELECT e.`+pendingRefColumns+` FROM (
-			SELECT seq FROM (SELECT MAX(seq) AS seq FROM free GROUP BY topic, aggregate_type ORDER BY {random} LIMIT ?) by_topic
-			UNION SELECT seq FROM (SELECT seq FROM free ORDER BY {random} LIMIT ?) at_random
-		) chosen JOIN {events} e ON e.seq = chosen.seq ORDER BY e.seq`,
-		append(args, maskOf(leases), (limit+1)/2, limit/2)...)
 }

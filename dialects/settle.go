@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/sqldialect"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 const (
@@ -23,8 +20,6 @@ const (
 	// Both take the shift of the positions as their first parameter.
 	park   = `INSERT INTO {parked} (seq, ` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT seq + ?, ` + copiedValues + `, `
 	retain = `INSERT INTO {delivered} (seq, processed_at, ` + copiedColumns + `) SELECT seq + ?, {now}, `
-
-	keysPerQuery = 100
 )
 
 // change is what a group of outcomes has in common.
@@ -48,11 +43,6 @@ func (c change) table() string {
 		return "{parked}"
 	}
 	return "{events}"
-}
-
-// mayUnblock reports whether the change can leave waiting events with none ahead of them.
-func (c change) mayUnblock() bool {
-	return c.parked || c.verdict == relay.Wait || c.verdict == relay.DeadLetter
 }
 
 // group is up to a statement's worth of events with one change. Its positions are sorted.
@@ -102,40 +92,43 @@ func (g *group) names() any {
 // Complete implements [relay.Store].
 func (s *internals) Complete(ctx context.Context, outcomes []relay.Outcome) error {
 	groups := s.groupsOf(outcomes)
-	return s.transact(ctx, func(tx session) error { return tx.applyAll(groups) })
+	return s.transact(ctx, func(tx session) error { return tx.applyAll(groups, 0) })
 }
 
 // Settle implements [relay.Store].
 func (s *internals) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) error {
-	groups, touched := s.groupsOf(outcomes), map[outbox.Key]struct{}{}
-	for _, outcome := range outcomes {
-		if changeOf(&outcome).mayUnblock() && outcome.Key != (outbox.Key{}) {
-			touched[outcome.Key] = struct{}{}
+	var parking, others []*group
+	for _, g := range s.groupsOf(outcomes) {
+		if g.parks() {
+			parking = append(parking, g)
+		} else {
+			others = append(others, g)
 		}
 	}
 	return s.transact(ctx, func(tx session) error {
 		if err := tx.advanceLeases(leases); err != nil {
 			return err
 		}
-		if err := tx.applyAll(groups); err != nil {
+		// A key's events can be in several groups, and must keep their order: all are shifted alike.
+		shift, err := tx.shiftInto(parkedTable, parking...)
+		if err != nil {
 			return err
 		}
-		for keys := range slices.Chunk(slices.Collect(maps.Keys(touched)), keysPerQuery) {
-			if err := tx.promote(keys); err != nil {
-				return err
-			}
+		if err := tx.applyAll(parking, shift); err != nil {
+			return err
 		}
-		return nil
+		unblocked, err := tx.keysToPromote(outcomes, shift)
+		if err != nil {
+			return err
+		}
+		if err := tx.applyAll(others, 0); err != nil {
+			return err
+		}
+		return tx.promote(unblocked)
 	})
 }
 
-func (s session) applyAll(groups []*group) error {
-	// A key's events can be in several groups, and must keep their order: all are shifted alike.
-	parking := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !g.parks() })
-	parkShift, err := s.shiftInto(parkedTable, parking...)
-	if err != nil {
-		return err
-	}
+func (s session) applyAll(groups []*group, parkShift int64) error {
 	for _, g := range groups {
 		if err := s.apply(g, parkShift); err != nil {
 			return err
@@ -194,22 +187,6 @@ func (s session) retain(g *group) error {
 		values = copiedColumns
 	}
 	return s.exec(retain+values+" FROM "+g.table()+" e WHERE NOT replayed AND "+isNamed, shift, g.seqs, g.names())
-}
-
-// promote puts the oldest waiting event first, and makes it due, in each key that has no first.
-func (s session) promote(keys []outbox.Key) error {
-	const leader = `SELECT seq FROM (SELECT seq, place FROM {parked} WHERE ` + ofKey + ` AND place < ` + apart +
-		` ORDER BY place, seq LIMIT 1) leader WHERE place = ` + behind
-	var args []any
-	for _, key := range keys {
-		args = append(args, key.ID, key.Type)
-	}
-	seqs, err := s.numbers(leader+strings.Repeat(" UNION ALL "+leader, len(keys)-1), args...)
-	if err == nil {
-		_, err = s.changeEach(seqs, `{update {parked}} SET place = `+first+`, due_at = {epoch},
-			state = CASE WHEN state = 'waiting' THEN 'held' ELSE state END WHERE seq ?`)
-	}
-	return err
 }
 
 // Expire implements [relay.Store].

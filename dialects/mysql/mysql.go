@@ -19,13 +19,14 @@ const maxSet = 999
 const _ uint = maxSet - relay.MaxExceptions // A scan's exceptions are one list.
 
 var dialect = sqldialect.Dialect{
-	Name:         "mysql",
-	Partitions:   sqldialect.MaxPartitions,
-	Quote:        "`",
-	MaxSet:       maxSet,
-	HasLog:       true,
-	Inlines:      true,
-	MissingTable: "Error 1146",
+	Name:            "mysql",
+	Partitions:      sqldialect.MaxPartitions,
+	Quote:           "`",
+	MaxSet:          maxSet,
+	HasLog:          true,
+	Inlines:         true,
+	DuplicateColumn: "Error 1060",
+	MissingTable:    "Error 1146",
 	Macros: map[string]string{
 		"now":   "UTC_TIMESTAMP(6)",
 		"epoch": "TIMESTAMP'1970-01-01 00:00:00'",
@@ -41,13 +42,14 @@ var dialect = sqldialect.Dialect{
 		"hash":      "key_hash",
 		"size":      "size",
 		"partition": "(_ & {lastpartition})",
-		"random":    "RAND()",
+		"queue":     "retry_queue",
+		"byqueue":   "FORCE INDEX (by_queue)",
 		"bigint":    "SIGNED",
 		"delete":    "DELETE _ FROM _ FORCE INDEX (PRIMARY)",
 		"update":    "UPDATE _ FORCE INDEX (PRIMARY)",
 		"claim":     "FOR UPDATE SKIP LOCKED",
 		"readonly":  "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only /*!80000 OR @@transaction_read_only */ /*M! OR @@tx_read_only */)",
-		"renew":     "ON DUPLICATE KEY UPDATE expires_at = VALUES(expires_at)",
+		"renew":     "ON DUPLICATE KEY UPDATE expires_at = VALUES(expires_at), cut_off = VALUES(cut_off)",
 	},
 	CheckServer: checkServer,
 	CheckEvents: checkEvents,
@@ -71,7 +73,7 @@ var dialect = sqldialect.Dialect{
 	},
 
 	Migration:  sqldialect.Bracket{Begin: []string{"DO GET_LOCK('gormbox', 86400)"}, End: []string{"DO RELEASE_LOCK('gormbox')"}},
-	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
 }
 
 func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {

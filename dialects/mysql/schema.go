@@ -81,3 +81,11 @@ WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHER
 	KEY by_processed_at (processed_at)
 )` + tableOptions,
 }
+
+// The queue is NULL for an event without a time, which keeps waiting events out of the index's ranges.
+var version2 = []string{
+	`ALTER TABLE {parked} ADD COLUMN retry_queue VARBINARY(1021) AS (IF(due_at <=> NULL, NULL, CONCAT(IF(attempts = 0, x'30', x'31'),
+	IF(LENGTH(topic) > 0, CAST(topic AS BINARY), IF(LENGTH(aggregate_type) > 0, aggregate_type, CAST(event_type AS BINARY)))))) STORED,
+	ADD KEY by_queue (retry_queue, due_at, key_hash)`,
+	`ALTER TABLE {forwarders} ADD COLUMN cut_off BOOLEAN NOT NULL DEFAULT FALSE`,
+}

@@ -41,13 +41,14 @@ var dialect = sqldialect.Dialect{
 			ELSE hashtextextended(aggregate_id, hashtext(aggregate_type)) END)`,
 		"size":      "(octet_length(payload) + COALESCE(octet_length(metadata), 0))",
 		"partition": "(_ & {lastpartition})::int",
-		"random":    "random()",
+		"queue":     retryQueue,
+		"byqueue":   "",
 		"bigint":    "BIGINT",
 		"delete":    "DELETE FROM _",
 		"update":    "UPDATE _",
 		"claim":     "FOR UPDATE SKIP LOCKED",
 		"readonly":  "(current_setting('transaction_read_only') = 'on')",
-		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at",
+		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at, cut_off = EXCLUDED.cut_off",
 	},
 	CheckServer: checkServer,
 	CheckEvents: checkEvents,
@@ -76,7 +77,7 @@ var dialect = sqldialect.Dialect{
 		Begin: []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))"},
 		End:   []string{"COMMIT"},
 	},
-	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
 }
 
 func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {

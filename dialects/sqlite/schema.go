@@ -90,3 +90,12 @@ var version1 = []string{
 ) STRICT, WITHOUT ROWID`,
 	`CREATE INDEX {prefix}inbox_by_processed_at ON {inbox} (processed_at)`,
 }
+
+// retryQueue is the name of a parked event's queue. Queries must spell it as the index does.
+const retryQueue = `(CASE WHEN attempts = 0 THEN '0' ELSE '1' END ||
+	CASE WHEN topic <> '' THEN topic WHEN aggregate_type <> '' THEN aggregate_type ELSE event_type END)`
+
+var version2 = []string{
+	`CREATE INDEX IF NOT EXISTS {prefix}parked_by_queue ON {parked} (` + retryQueue + `, due_at) WHERE due_at IS NOT NULL`,
+	`ALTER TABLE {forwarders} ADD COLUMN cut_off INTEGER NOT NULL DEFAULT FALSE`,
+}

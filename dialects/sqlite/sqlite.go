@@ -21,11 +21,12 @@ const now = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) 
 var exclusive = sqldialect.Bracket{Begin: []string{"BEGIN IMMEDIATE"}, End: []string{"COMMIT"}}
 
 var dialect = sqldialect.Dialect{
-	Name:         "sqlite",
-	Partitions:   1,
-	Quote:        `"`,
-	MaxSet:       10_000,
-	MissingTable: "no such table",
+	Name:            "sqlite",
+	Partitions:      1,
+	Quote:           `"`,
+	MaxSet:          10_000,
+	DuplicateColumn: "duplicate column name",
+	MissingTable:    "no such table",
 	Macros: map[string]string{
 		"now":       now,
 		"epoch":     "0",
@@ -40,13 +41,14 @@ var dialect = sqldialect.Dialect{
 		"hash":      "key_hash",
 		"size":      "size",
 		"partition": "0",
-		"random":    "random()",
+		"queue":     retryQueue,
+		"byqueue":   "",
 		"bigint":    "BIGINT",
 		"delete":    "DELETE FROM _",
 		"update":    "UPDATE _",
 		"claim":     "",
 		"readonly":  "FALSE",
-		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at",
+		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, cut_off = excluded.cut_off",
 	},
 	CheckServer: checkServer,
 
@@ -56,7 +58,7 @@ var dialect = sqldialect.Dialect{
 	Reopen:   func(exec func(string) error) bool { return exec("BEGIN") == nil },
 	Embedded: true,
 
-	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
 }
 
 func checkServer(ctx context.Context, db *sql.DB) error {

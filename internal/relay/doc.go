@@ -1,6 +1,6 @@
 // Package relay moves events from a [Store] to a publisher: at least once, keys side by side, each key in order.
 //
-// A stored event is pending, in the table that applications write to, or parked: held after a failure, dead,
+// A stored event is pending, in the table that applications write to, or parked: held after a failure or set aside, dead,
 // delayed, or waiting behind a held or dead event of its key. Keys hash to partitions, and each partition has one owner.
 //
 // # The rules that keep a key's order
@@ -12,7 +12,7 @@
 //  3. A key is read without gaps. A scan starts at the head, a batch takes a prefix of each key (buffer.pick), and
 //     a load returns all or nothing. Whatever may leave a gap raises the generation, which voids the listing (reader).
 //  4. A key has one unconfirmed event at most: the first of its queue (keyQueues).
-//  5. A failed event takes its key's later events along. Those in memory are parked behind it, and its queue
+//  5. An event that fails or is set aside takes its key's later events along. Those in memory are parked behind it, and its queue
 //     stays closed until that is settled (keyQueues.close). Those read later come marked as blocked (Store.Load).
 //  6. Every read sees every earlier outcome that parks or unblocks a key. One goroutine makes both (reader), and each
 //     settle raises the lease's revision, so a database that has lost one refuses the next read (Lease).
@@ -23,16 +23,22 @@
 //
 // The dialects package has the store's side: fence.go for rules 2 and 6, scan.go and load.go for 3 and 5, settle.go for 7.
 //
+// # Isolation
+//
+// Health belongs to a topic (topic). One that fails or is slow has its events set aside, and gets them back at the pace
+// of its credit (retries), into the workers and the memory that healthy topics leave (workers). A forwarder that cannot
+// publish while a peer can leaves its share to that peer (reach, absence).
+//
 // # Goroutines
 //
 // Each call of Run has these. The scheduler is all that they share; one mutex guards it and its parts,
 // and no store, publisher, logger or observer is called under it.
 //
-//	member     renews the lease, and claims and releases partitions; it owns the share
-//	reader     settles outcomes, then scans and loads; it owns the listing and the prober
+//	member     renews the lease, and claims and releases partitions; it owns the share and the absence
+//	reader     settles outcomes, then scans and loads; it owns the listing and the retrier
 //	completer  completes delivered pending events in batches, which needs no order
 //	workers    publish the first event of each ready key; they start on demand
-//	timer      gives up on publishes that take too long
+//	timer      notes publishes that are overdue, and gives up on those that time out
 //	expirer    removes old history, with a retention only
 //
 // The watchdog gives each call to the store a goroutine of its own, so that none can hold these up for long.

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -19,9 +20,12 @@ type holdings struct {
 // partition is one lease and the events that were read under it.
 type partition struct {
 	Lease
-	known    map[Identity]bool // true for a parked event
-	draining bool              // it starts no publish, and is released once nothing is known
-	lost     bool
+	known map[Identity]*topic // with its topic for a parked event, and nil for a pending one
+	// A partition that is leaving starts nothing that may be slow, and goes on with the rest while it has slow calls.
+	// Without any it is draining: it starts no publish, and is released once nothing is known.
+	leaving, draining bool
+	slowCalls         int
+	lost              bool
 }
 
 // withdrawn reports that no publish may start in the partition.
@@ -36,7 +40,7 @@ func (p *partition) among(leases []Lease) bool {
 func (h *holdings) adopt(leases []Lease) {
 	for _, lease := range leases {
 		if h.partitions[lease.Partition] == nil {
-			h.partitions[lease.Partition] = &partition{Lease: lease, known: map[Identity]bool{}}
+			h.partitions[lease.Partition] = &partition{Lease: lease, known: map[Identity]*topic{}}
 			h.generation++
 		}
 	}
@@ -56,42 +60,59 @@ func (h *holdings) lose(isLost func(*partition) bool) (lost int) {
 	return lost
 }
 
-// shedTo drains the partitions beyond share, and takes away those that are drained.
-func (h *holdings) shedTo(share int) (drained []Lease) {
-	kept := 0
-	for _, id := range slices.Sorted(maps.Keys(h.partitions)) {
-		p := h.partitions[id]
-		if !p.draining && kept < share {
-			kept++
-			continue
+// shedTo has the partitions beyond share leave, and takes away those that are drained. changed reports a new state in any.
+func (h *holdings) shedTo(share int) (drained []Lease, changed bool) {
+	// Those with slow calls are the first to stay, and those that are leaving already the last.
+	rank := func(p *partition) (rank int) {
+		if p.slowCalls == 0 {
+			rank += 2
 		}
-		if !p.draining {
-			p.draining = true
-			h.generation++
+		if p.leaving {
+			rank++
 		}
-		if len(p.known) == 0 {
+		return rank
+	}
+	ranking := slices.SortedFunc(maps.Values(h.partitions), func(a, b *partition) int { return cmp.Or(rank(a)-rank(b), a.Partition-b.Partition) })
+	for i, p := range ranking {
+		changed = changed || p.leaving != (i >= share)
+		p.leaving = i >= share
+		h.review(p)
+		if p.draining && len(p.known) == 0 {
 			drained = append(drained, p.Lease)
-			delete(h.partitions, id)
+			delete(h.partitions, p.Partition)
 		}
 	}
-	return drained
+	return drained, changed
 }
 
-// readable returns the leases of the partitions to read from.
-func (h *holdings) readable() []Lease {
-	leases := make([]Lease, 0, len(h.partitions))
+// review starts or stops a partition's draining, and reports whether it did.
+func (h *holdings) review(p *partition) bool {
+	draining := p.leaving && p.slowCalls == 0
+	if draining == p.draining {
+		return false
+	}
+	p.draining = draining
+	h.generation++
+	return true
+}
+
+// readable returns the leases of the partitions to read from, and of those among them that are not leaving.
+func (h *holdings) readable() (all, staying []Lease) {
 	for _, p := range h.partitions {
 		if !p.draining {
-			leases = append(leases, p.Lease)
+			all = append(all, p.Lease)
+		}
+		if !p.leaving {
+			staying = append(staying, p.Lease)
 		}
 	}
-	return leases
+	return all, staying
 }
 
 // learn makes an event known, and returns its partition.
-func (h *holdings) learn(ref *Ref) *partition {
+func (h *holdings) learn(ref *Ref, parkedIn *topic) *partition {
 	p := h.partitions[ref.Partition]
-	p.known[ref.Identity()] = ref.Parked
+	p.known[ref.Identity()] = parkedIn
 	h.known++
 	return p
 }
@@ -105,16 +126,18 @@ func (h *holdings) knows(ref Ref) bool {
 	return known
 }
 
-func (h *holdings) knownParked() map[Identity]bool {
-	events := map[Identity]bool{}
+// knownParked returns the parked events that are known, and their number in each topic.
+func (h *holdings) knownParked() (events map[Identity]bool, byTopic map[*topic]int) {
+	events, byTopic = map[Identity]bool{}, map[*topic]int{}
 	for _, p := range h.partitions {
-		for event, parked := range p.known {
-			if parked {
+		for event, t := range p.known {
+			if t != nil {
 				events[event] = true
+				byTopic[t]++
 			}
 		}
 	}
-	return events
+	return events, byTopic
 }
 
 func (h *holdings) forget(p *partition, event Identity) {

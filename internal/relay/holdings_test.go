@@ -13,19 +13,32 @@ func twoPartitions() *holdings {
 
 func TestPartitionGoesOnlyWhenNothingIsKnown(t *testing.T) {
 	h, event := twoPartitions(), Ref{Seq: 1, Partition: 1}
-	p, before := h.learn(&event), h.generation
-	if drained := h.shedTo(1); len(drained) > 0 || len(h.readable()) != 1 || h.generation == before {
-		t.Fatalf("drained %v, and reads %v", drained, h.readable())
+	p, before := h.learn(&event, nil), h.generation
+	if drained, _ := h.shedTo(1); len(drained) > 0 || !p.draining || h.generation == before {
+		t.Fatalf("drained %v", drained)
 	}
 	h.forget(p, event.Identity())
-	if drained := h.shedTo(1); len(h.drained) == 0 || !slices.Equal(drained, []Lease{p.Lease}) {
+	if drained, _ := h.shedTo(1); len(h.drained) == 0 || !slices.Equal(drained, []Lease{p.Lease}) {
 		t.Fatalf("drained %v", drained)
+	}
+}
+
+func TestPartitionWithASlowCallStaysOrGoesOnWorking(t *testing.T) {
+	h := twoPartitions()
+	slow := h.partitions[1]
+	slow.slowCalls = 1
+	if drained, _ := h.shedTo(1); len(drained) != 1 || slow.leaving {
+		t.Fatalf("drained %v", drained)
+	}
+	h.shedTo(0)
+	if all, staying := h.readable(); len(all) != 1 || len(staying) != 0 {
+		t.Fatalf("it reads %v, and retries in %v", all, staying)
 	}
 }
 
 func TestAnotherEventAtAKnownPositionIsUnknown(t *testing.T) {
 	h := twoPartitions()
-	h.learn(&Ref{Seq: 1, Stamp: 100})
+	h.learn(&Ref{Seq: 1, Stamp: 100}, nil)
 	if !h.knows(Ref{Seq: 1, Stamp: 100}) || h.knows(Ref{Seq: 1, Stamp: 200}) {
 		t.Fatal("events are known by position alone")
 	}
@@ -33,10 +46,10 @@ func TestAnotherEventAtAKnownPositionIsUnknown(t *testing.T) {
 
 func TestPartitionThatIsWonAgainStartsAfresh(t *testing.T) {
 	h, event := twoPartitions(), Ref{Seq: 1}
-	old := h.learn(&event)
+	old := h.learn(&event, nil)
 	h.lose(func(*partition) bool { return true })
 	h.adopt([]Lease{old.Lease})
-	h.learn(&event)
+	h.learn(&event, nil)
 	h.forget(old, event.Identity())
 	if !old.withdrawn() || !h.knows(event) || h.known != 1 {
 		t.Fatalf("%d events are known", h.known)

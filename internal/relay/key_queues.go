@@ -9,9 +9,10 @@ import (
 // keyQueues holds the events in memory, in a queue for each key. An event leaves with an outcome, or is dropped.
 type keyQueues struct {
 	byKey  map[ownedKey]*keyQueue
-	ready  []*keyQueue // their first events can be published
+	turns  turns // has the queues whose first events can be published
 	closed []*keyQueue
 
+	topics   *topics
 	holdings *holdings
 	buffer   *buffer
 	outcomes *outcomes
@@ -30,20 +31,27 @@ type keyQueue struct {
 	ownedKey
 	records []*Record
 	state   queueState
-	one     [1]*Record // Most queues never hold more.
+	topic   *topic // of its first event
+	// slow says that its events count in their topic's slowWeight, and not in the buffer.
+	slow bool
+	one  [1]*Record // Most queues never hold more.
 }
 
 type queueState int
 
 const (
 	open    queueState = iota
-	blocked            // its first event failed: the rest are parked behind it
+	blocked            // its first event failed or was set aside: the rest are parked behind it
 	dropped            // its events were left in the store, to be read again
 )
 
 // add takes an event that was just loaded.
 func (k *keyQueues) add(record *Record) {
-	p := k.holdings.learn(&record.Ref)
+	var parkedIn *topic
+	if record.Parked {
+		parkedIn = k.topics.get(record.Topic)
+	}
+	p := k.holdings.learn(&record.Ref, parkedIn)
 	k.buffer.add(record.Ref)
 	key := ownedKey{p, record.orderKey()}
 	q := k.byKey[key]
@@ -58,57 +66,101 @@ func (k *keyQueues) add(record *Record) {
 		k.putBehind(p, record)
 	case q != nil:
 		q.records = append(q.records, record)
+		k.chargeSlow(q, record.weight())
 	default:
 		q = &keyQueue{ownedKey: key}
 		q.records = append(q.one[:0], record)
 		if q.ordered() {
 			k.byKey[key] = q
 		}
-		k.makeReady(q)
+		k.makeReady(q, record.Parked)
 	}
 }
 
 func (q *keyQueue) ordered() bool { return q.key != outbox.Key{} }
 
-// makeReady offers a queue to the workers, unless its partition is lost or on its way out.
-func (k *keyQueues) makeReady(q *keyQueue) {
-	if q.partition.withdrawn() {
+// makeReady offers a queue to the workers. An event of a restricted topic is set aside instead,
+// unless the retrier has just granted it a try.
+func (k *keyQueues) makeReady(q *keyQueue, granted bool) {
+	k.setSlow(q, false)
+	q.topic = k.topics.get(q.records[0].Topic)
+	switch {
+	case q.mustWithdraw():
 		k.close(q, dropped)
-	} else {
-		k.ready = append(k.ready, q)
+	case q.topic.restricted() && !granted:
+		k.setAside(q)
+	default:
+		k.setSlow(q, q.topic.restricted())
+		k.turns.add(q)
 	}
 }
 
-// takeReady returns the queue that has been ready longest. There must be one.
-func (k *keyQueues) takeReady() *keyQueue {
-	q := k.ready[0]
-	k.ready[0], k.ready = nil, k.ready[1:]
-	return q
+// mustWithdraw reports a queue that its partition must not start: any once that is lost or
+// draining, and before that a parked event that may well be slow.
+func (q *keyQueue) mustWithdraw() bool {
+	first := q.records[0]
+	return q.partition.withdrawn() || q.partition.leaving && first.Parked && (first.Attempts > 0 || q.topic.restricted())
 }
 
-// dropReady closes the ready queues that match. Those in flight go on.
-func (k *keyQueues) dropReady(matches func(*keyQueue) bool) {
-	k.ready = slices.DeleteFunc(k.ready, func(q *keyQueue) bool {
-		if !matches(q) {
-			return false
-		}
-		k.close(q, dropped)
-		return true
-	})
+// withdraw drops the ready queues that must not start. Those in flight go on.
+func (k *keyQueues) withdraw() {
+	for _, q := range k.turns.takeEverything() {
+		k.makeReady(q, true)
+	}
+}
+
+// regroup follows a change in a topic's health.
+func (k *keyQueues) regroup(t *topic) {
+	for _, q := range k.turns.takeAll(t) {
+		k.makeReady(q, false)
+	}
+}
+
+// setAside takes a queue out of memory, and leaves its first event parked and due.
+func (k *keyQueues) setAside(q *keyQueue) {
+	if q.records[0].Parked {
+		k.close(q, blocked)
+	} else {
+		k.block(q, Hold, &Failure{Error: q.topic.note(), HoldsKey: q.ordered()})
+	}
+}
+
+// setSlow moves a queue's events out of the buffer's account, or back.
+func (k *keyQueues) setSlow(q *keyQueue, slow bool) {
+	if q.slow == slow {
+		return
+	}
+	weight := 0
+	for _, record := range q.records {
+		weight += record.weight()
+	}
+	k.chargeSlow(q, -weight)
+	q.slow = slow
+	k.chargeSlow(q, weight)
+}
+
+func (k *keyQueues) chargeSlow(q *keyQueue, weight int) {
+	if q.slow {
+		k.buffer.total -= weight
+		q.topic.slowWeight += weight
+		k.topics.slowWeight += weight
+	}
 }
 
 // advance ends a queue's first event, which was delivered, and lets the next one go.
 func (k *keyQueues) advance(q *keyQueue, verdict Verdict) {
+	k.setSlow(q, false)
 	k.decide(q.partition, q.pop(), verdict, nil)
 	if len(q.records) > 0 {
-		k.makeReady(q)
+		k.makeReady(q, false)
 	} else {
 		delete(k.byKey, q.ownedKey)
 	}
 }
 
-// block parks a queue's first event, which failed, and the others behind it.
+// block parks a queue's first event, and the others behind it.
 func (k *keyQueues) block(q *keyQueue, verdict Verdict, failure *Failure) {
+	k.setSlow(q, false)
 	k.decide(q.partition, q.pop(), verdict, failure)
 	k.close(q, blocked)
 }

@@ -28,7 +28,9 @@ type member struct {
 	standing  standing
 	changedAt time.Time
 	resting   bool
-	reported  int // partitions, to the observer
+	absence   absence
+	cutOff    bool // as the last heartbeat said
+	reported  int  // partitions, to the observer
 }
 
 // standing counts partitions: those that a forwarder should own, those that it does, and those without an owner.
@@ -62,29 +64,53 @@ func (m *member) rest(ctx context.Context, trouble error) error {
 		return nil
 	}
 	m.log.Error("outbox: this forwarder cannot work, and gives up its partitions", "error", trouble)
-	m.lastBeat = time.Time{}
-	m.scheduler.own(nil, m.lastBeat, false)
-	m.report(0)
-	err := m.store.Heartbeat(ctx, m.name, 0)
+	err := m.signOff(ctx)
 	m.resting = err == nil
 	return err
 }
 
+func (m *member) signOff(ctx context.Context) error {
+	m.lastBeat = time.Time{}
+	m.scheduler.own(nil, m.lastBeat, false)
+	m.report(0)
+	return m.store.Heartbeat(ctx, m.name, 0, false)
+}
+
 func (m *member) keepShare(ctx context.Context) error {
 	m.resting = false
-	if time.Since(m.lastBeat) >= m.config.Lease/4 {
-		sent := time.Now()
-		if err := m.store.Heartbeat(ctx, m.name, m.config.Lease); err != nil {
+	if !m.absence.over {
+		survey, err := m.store.Survey(ctx)
+		if err != nil {
 			return err
 		}
-		m.lastBeat = sent
 		m.joined.Store(true)
+		back, afresh := m.absence.review(survey, m.name, &m.config, time.Now())
+		if !back {
+			return nil
+		}
+		m.scheduler.cutOff(afresh)
+	}
+	cutOff := m.scheduler.cutOff(false)
+	if time.Since(m.lastBeat) >= m.config.Lease/4 || cutOff != m.cutOff {
+		sent := time.Now()
+		if err := m.store.Heartbeat(ctx, m.name, m.config.Lease, cutOff); err != nil {
+			return err
+		}
+		m.lastBeat, m.cutOff = sent, cutOff
 	}
 	survey, err := m.survey(ctx)
 	if err != nil {
 		return err
 	}
 	now := standingOf(survey, m.name)
+	if leaving := m.absence.leavingFor(cutOff && hasWorkingPeer(survey, m.name), time.Now()); leaving >= 0 {
+		now.share = 0
+		if now.owned == 0 || leaving >= drainGrace {
+			m.log.Warn("outbox: this forwarder cannot publish while another can, and gives up its partitions for a while")
+			m.absence.begin(time.Now())
+			return m.signOff(ctx)
+		}
+	}
 	if now != m.standing {
 		m.standing, m.changedAt = now, time.Now()
 	}

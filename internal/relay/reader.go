@@ -18,13 +18,10 @@ const (
 	shortestPoll = 5 * time.Millisecond
 	// scanGap lets a stream of commits share a scan.
 	scanGap = time.Millisecond
-	// retryGap paces retries while all of them fail.
-	retryGap = 250 * time.Millisecond
-	// longestProbeGap bounds how late the end of an outage is noticed.
-	longestProbeGap = time.Second
 	// restFactor keeps slow reads that find nothing to a fifth of the time. After a quick one, a rest would only delay a commit's scan.
-	restFactor = 4
-	slowScan   = 2 * time.Millisecond
+	restFactor  = 4
+	longestRest = time.Second
+	slowScan    = 2 * time.Millisecond
 )
 
 // reader brings events from the store to the scheduler. It also writes every outcome that
@@ -40,8 +37,10 @@ type reader struct {
 	lastFound    time.Time
 	nextPoll     time.Time
 	noScanBefore time.Time
-	retriedAt    time.Time
-	prober       prober
+	retrier      retrier
+	// blockedEvents counts by key hash those that were loaded only to be parked, since the last look past them.
+	blockedEvents map[int64]int
+	nextLookPast  time.Time
 }
 
 func (r *reader) step(ctx context.Context) (time.Duration, error) {
@@ -53,13 +52,9 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 	if r.generation != previous {
 		r.startOver()
 	}
-	switch {
-	case r.paused:
+	if r.paused {
 		return r.config.PollInterval, nil
-	case r.outage:
-		return r.prober.step(ctx, r)
 	}
-	r.prober.stop()
 	untilDue, err := r.readParked(ctx)
 	if err != nil {
 		return 0, err
@@ -90,6 +85,11 @@ func (r *reader) wait(ctx context.Context, limit time.Duration) {
 
 // readPending loads the next batch of the listing, or else scans for more.
 func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
+	if len(r.blockedEvents) > 0 && len(r.listing.refs) > 0 && time.Now().After(r.nextLookPast) {
+		if err := r.lookPast(ctx); err != nil {
+			return 0, err
+		}
+	}
 	if batch := r.scheduler.pick(&r.listing); len(batch) > 0 {
 		r.lastFound = time.Now()
 		err := r.load(ctx, batch)
@@ -104,18 +104,18 @@ func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
 	if pause := time.Until(at); pause > 0 {
 		return pause, nil
 	}
-	return 0, r.scan(ctx)
+	return 0, r.scan(ctx, r.listing.keysAtQuota)
 }
 
-// scan extends the listing. What is left in it belongs to keys that have no room, so the scan looks past them.
-func (r *reader) scan(ctx context.Context) error {
-	keysAtQuota, listed := r.listing.keysAtQuota, len(r.listing.refs)
+// scan extends the listing with the events of all keys but some, which include those that are left in it.
+func (r *reader) scan(ctx context.Context, except map[int64]bool) error {
+	listed := len(r.listing.refs)
 	limit := r.known + max(r.scanLength*r.config.BatchSize-listed, r.config.BatchSize)
 	start := time.Now()
 	var refs []Ref
-	if len(keysAtQuota) <= MaxExceptions && listed < 2*longScan*r.config.BatchSize {
+	if len(except) <= MaxExceptions && listed < 2*longScan*r.config.BatchSize {
 		var err error
-		refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(keysAtQuota)), Limit: limit})
+		refs, err = r.store.Scan(ctx, Scan{Leases: r.leases, Except: slices.Collect(maps.Keys(except)), Limit: limit})
 		if err != nil {
 			r.scanLength = shortScan
 			return err
@@ -124,51 +124,55 @@ func (r *reader) scan(ctx context.Context) error {
 	if len(refs) == limit {
 		r.scanLength = min(max(r.scanLength*int(scanBudget/max(time.Since(start), time.Millisecond)), shortScan), longScan)
 	}
-	r.truncated = len(refs) == limit || len(keysAtQuota) > 0
+	r.truncated = len(refs) == limit || len(except) > 0
 	refs = r.scheduler.withoutKnown(refs)
 	r.listing.extend(refs)
 
 	now := time.Now()
 	r.scanWanted, r.noScanBefore = false, start.Add(scanGap)
 	if took := now.Sub(start); len(refs) == 0 && took > slowScan {
-		r.noScanBefore = start.Add(min(took*(1+restFactor), longestProbeGap))
+		r.noScanBefore = start.Add(min(took*(1+restFactor), longestRest))
 	}
 	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
 	return nil
 }
 
-// readParked loads the parked events that are due, and returns the time until it should again.
-func (r *reader) readParked(ctx context.Context) (time.Duration, error) {
-	if r.dueAt.IsZero() {
-		return time.Hour, nil
+// lookPast scans for other keys' events while a few blocked keys fill the listing. Their events take long to park.
+func (r *reader) lookPast(ctx context.Context) error {
+	heavy := map[int64]bool{}
+	for hash, events := range r.blockedEvents {
+		if events > r.config.BatchSize/8 {
+			heavy[hash] = true
+		}
 	}
-	pause := time.Until(r.dueAt)
-	if !r.retryWorks {
-		pause = max(pause, time.Until(r.retriedAt.Add(retryGap)))
-	}
-	if pause > 0 {
-		return pause, nil
-	}
-	return 0, r.loadDue(ctx, r.config.BatchSize, true)
-}
-
-func (r *reader) loadDue(ctx context.Context, limit int, withFollowers bool) error {
-	// One more than is wanted shows whether there are more.
-	refs, next, err := r.store.Due(ctx, DueScan{Leases: r.leases, Except: r.scheduler.beginDue(), Followers: withFollowers, Limit: limit + 1})
-	if err != nil {
-		return err // The next survey asks again.
-	}
-	batch := r.scheduler.pickDue(refs, limit, next)
-	if len(batch) == 0 {
+	clear(r.blockedEvents)
+	if len(heavy) == 0 || len(heavy) > MaxExceptions {
 		return nil
 	}
-	r.retriedAt = time.Now()
-	return r.load(ctx, batch)
+	start := time.Now()
+	r.startOver()
+	err := r.scan(ctx, heavy)
+	r.scanWanted, r.noScanBefore, r.nextLookPast = true, time.Time{}, time.Now().Add(2*time.Since(start))
+	return err
+}
+
+// readParked loads the parked events that are due, and returns the time until it should again.
+func (r *reader) readParked(ctx context.Context) (time.Duration, error) {
+	batch, pause, err := r.retrier.step(ctx, r.view)
+	if err != nil || len(batch) == 0 {
+		return pause, err
+	}
+	return 0, r.load(ctx, batch)
 }
 
 func (r *reader) load(ctx context.Context, batch []Ref) error {
 	records, err := r.store.Load(ctx, r.leases, batch)
 	if err == nil {
+		for _, record := range records {
+			if record.Blocked && len(r.listing.refs) > 0 {
+				r.blockedEvents[record.Hash]++
+			}
+		}
 		r.scheduler.admit(r.generation, records)
 		return nil
 	}

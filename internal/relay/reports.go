@@ -8,7 +8,10 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const logInterval = time.Second
+const (
+	logInterval   = time.Second
+	maxTopicLines = 10
+)
 
 // reports gathers the calls to the logger and the observer that come up under the scheduler's lock.
 // They are the application's code, and run once it is released.
@@ -19,6 +22,9 @@ type reports struct {
 
 	lastFailure time.Time // that was logged
 	unlogged    int
+	// So many changes in the health of topics have been logged in the second that began then.
+	topicLines      int
+	topicLinesSince time.Time
 }
 
 func (r *reports) take() []func() {
@@ -48,4 +54,15 @@ func (r *reports) failure(record *Record, verdict Verdict, failure *Failure) {
 	}
 	r.log(slog.LevelWarn, "cannot publish the event; will retry", append(event, slog.Int("other_failures", r.unlogged))...)
 	r.lastFailure, r.unlogged = time.Now(), 0
+}
+
+// topic logs a change in a topic's health, unless there have just been many.
+func (r *reports) topic(level slog.Level, message string, t *topic) {
+	if time.Since(r.topicLinesSince) >= logInterval {
+		r.topicLines, r.topicLinesSince = 0, time.Now()
+	}
+	r.topicLines++
+	if r.topicLines <= maxTopicLines {
+		r.log(level, message, slog.String("topic", t.name), slog.String("error", t.lastError))
+	}
 }

@@ -1,24 +1,90 @@
 package relay
 
 import (
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/gormbox/gormbox/outbox"
 )
 
 const maxErrorText = 1000
 
-// judge decides what becomes of an event whose publish failed. While the broker is suspected, the failure does not count.
-func judge(config *outbox.RelayConfig, record *Record, err error, brokerSuspected bool) (Verdict, *Failure) {
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Refusal marks a publish error as the broker's own answer to that event, so that it cannot be an outage.
+func Refusal(err error) error { return refusal{err} }
+
+func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
+// failingKeys tells whether one key or several have failed since the last success. The zero value is none.
+type failingKeys struct {
+	hash  int64
+	count int // 0, 1, or 2 for more
+}
+
+func (f *failingKeys) add(hash int64) {
+	if f.count == 0 {
+		*f = failingKeys{hash, 1}
+	} else if hash != f.hash {
+		f.count = 2
+	}
+}
+
+// without takes out a key that has become a dead letter.
+func (f failingKeys) without(hash int64) failingKeys {
+	if f == (failingKeys{hash, 1}) {
+		return failingKeys{}
+	}
+	return f
+}
+
+// maxSuspects bounds the memory of a blame. Forgetting a suspect only delays its dead letter.
+const maxSuspects = 100_000
+
+// blame decides whether a failure is the event's own fault, where the publisher does not say. A first failure never
+// is, as an outage begins in the same way. A later one is if its topic has taken another event in the meantime,
+// or if no other key fails.
+type blame struct {
+	firstFailure map[Identity]time.Time
+}
+
+// count returns how many of an event's failures count, with this one. None does while its whole topic is down.
+func (b *blame) count(record *Record, err error, t *topic, broker *reach) int {
+	switch {
+	case outbox.IsUnavailable(err):
+	case isRefusal(err) && !t.down():
+		return record.CountedFailures + 1
+	case b.isOwnFault(record, t, broker):
+		return max(record.CountedFailures, 1) + 1 // The first then counts too.
+	}
+	return record.CountedFailures
+}
+
+func (b *blame) isOwnFault(record *Record, t *topic, broker *reach) bool {
+	since, failedBefore := b.firstFailure[record.Identity()]
+	if !failedBefore {
+		if b.firstFailure == nil || len(b.firstFailure) == maxSuspects {
+			b.firstFailure = map[Identity]time.Time{}
+		}
+		b.firstFailure[record.Identity()] = time.Now()
+		return false
+	}
+	alone := t.failing.count == 1 && (broker.failing.count == 1 || broker.lastSuccess.After(since))
+	return !t.down() && (t.lastSuccess.After(since) || alone)
+}
+
+func (b *blame) forget(record *Record) { delete(b.firstFailure, record.Identity()) }
+
+// judge decides what becomes of an event whose publish failed. counted is the number of failures that were its own fault.
+func judge(config *outbox.RelayConfig, record *Record, err error, counted int) (Verdict, *Failure) {
 	failure := &Failure{
-		Error: errorText(err), Attempts: record.Attempts + 1, CountedFailures: record.CountedFailures,
+		Error: errorText(err), Attempts: record.Attempts + 1, CountedFailures: counted,
 		HoldsKey: record.orderKey() != outbox.Key{},
 	}
-	counts := !outbox.IsUnavailable(err) && !brokerSuspected
-	if counts {
-		failure.CountedFailures++
-	}
-	exhausted := counts && config.MaxAttempts > 0 && failure.CountedFailures >= config.MaxAttempts
+	exhausted := counted > record.CountedFailures && config.MaxAttempts > 0 && counted >= config.MaxAttempts
 	if exhausted || outbox.IsPermanent(err) {
 		failure.HoldsKey = failure.HoldsKey && !config.SkipDeadLetters
 		return DeadLetter, failure

@@ -14,23 +14,21 @@ var errRefused = errors.New("refused")
 
 func TestJudge(t *testing.T) {
 	for name, c := range map[string]struct {
-		config    outbox.RelayConfig
-		err       error
-		suspected bool
-		verdict   Verdict
-		counted   int
-		holdsKey  bool
+		config   outbox.RelayConfig
+		err      error
+		verdict  Verdict
+		counted  int
+		holdsKey bool
 	}{
-		"retried for ever":      {outbox.RelayConfig{}, errRefused, false, Hold, 3, true},
-		"permanent":             {outbox.RelayConfig{}, outbox.Permanent(errRefused), true, DeadLetter, 2, true},
-		"last attempt":          {outbox.RelayConfig{MaxAttempts: 3}, errRefused, false, DeadLetter, 3, true},
-		"last attempt, skipped": {outbox.RelayConfig{MaxAttempts: 3, SkipDeadLetters: true}, errRefused, false, DeadLetter, 3, false},
-		"held, never skipped":   {outbox.RelayConfig{MaxAttempts: 4, SkipDeadLetters: true}, errRefused, false, Hold, 3, true},
-		"marked unavailable":    {outbox.RelayConfig{MaxAttempts: 1}, outbox.Unavailable(errRefused), false, Hold, 2, true},
-		"broker suspected":      {outbox.RelayConfig{MaxAttempts: 1}, errRefused, true, Hold, 2, true},
+		"retried for ever":      {outbox.RelayConfig{}, errRefused, Hold, 3, true},
+		"permanent":             {outbox.RelayConfig{}, outbox.Permanent(errRefused), DeadLetter, 2, true},
+		"last attempt":          {outbox.RelayConfig{MaxAttempts: 3}, errRefused, DeadLetter, 3, true},
+		"last attempt, skipped": {outbox.RelayConfig{MaxAttempts: 3, SkipDeadLetters: true}, errRefused, DeadLetter, 3, false},
+		"held, never skipped":   {outbox.RelayConfig{MaxAttempts: 4, SkipDeadLetters: true}, errRefused, Hold, 3, true},
+		"not its own fault":     {outbox.RelayConfig{MaxAttempts: 1}, errRefused, Hold, 2, true},
 	} {
 		record := &Record{Message: outbox.Message{Key: outbox.Key{ID: "1"}}, Attempts: 5, CountedFailures: 2}
-		verdict, failure := judge(&c.config, record, c.err, c.suspected)
+		verdict, failure := judge(&c.config, record, c.err, c.counted)
 		if verdict != c.verdict || *failure != (Failure{Error: "refused", Attempts: 6, CountedFailures: c.counted, HoldsKey: c.holdsKey}) {
 			t.Errorf("%s: verdict %d with %+v", name, verdict, failure)
 		}

@@ -18,7 +18,7 @@ type run struct {
 	name      string
 	log       *slog.Logger
 	store     watchedStore
-	joined    atomic.Bool // it has a lease
+	joined    atomic.Bool // it has seen the other forwarders
 	scheduler *scheduler
 	loops     sync.WaitGroup
 }
@@ -51,7 +51,8 @@ func (r *run) deliver(ctx context.Context) error {
 	workers := newWorkers(publishing, s, r.publisher, r.config)
 	r.scheduler = s
 	defer r.store.Notify(s.committed)()
-	reader, member := &reader{run: r, writes: writing, prober: prober{ctx: publishing}, lastFound: time.Now()}, &member{run: r, fail: fail}
+	member := &member{run: r, fail: fail}
+	reader := &reader{run: r, writes: writing, retrier: retrier{store: r.store, scheduler: s}, blockedEvents: map[int64]int{}, lastFound: time.Now()}
 	r.loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
 	r.loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
 	r.loops.Go(func() { r.loop(publishing, "keep the lease", s.resurvey.wait, member.step) })
@@ -61,7 +62,7 @@ func (r *run) deliver(ctx context.Context) error {
 			return time.Hour, r.complete(writing)
 		})
 	})
-	r.loops.Go(func() { r.loop(publishing, "time publishes out", nil, workers.timeOut) })
+	r.loops.Go(func() { r.loop(publishing, "time publishes out", nil, workers.tick) })
 	<-ctx.Done()
 
 	// Publishes get most of the time; the rest is for recording them.
@@ -86,7 +87,7 @@ func (r *run) signOff(ctx context.Context) (err error) {
 		}
 		sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 	}
-	err = errors.Join(err, r.store.Heartbeat(ctx, r.name, 0))
+	err = errors.Join(err, r.store.Heartbeat(ctx, r.name, 0, false))
 	if err != nil {
 		return errors.Join(errors.New("outbox: the stop was not clean, so some events may be delivered again"), err)
 	}

@@ -11,7 +11,6 @@ import (
 
 // scheduler is where a run's goroutines meet. It does no I/O: each method takes the lock, and passes the work to its parts.
 type scheduler struct {
-	config outbox.RelayConfig
 	signals
 	// startWorkerLocked starts a worker if a queue is ready and there is room for one.
 	startWorkerLocked func()
@@ -21,9 +20,10 @@ type scheduler struct {
 	buffer   buffer
 	queues   keyQueues
 	outcomes outcomes
-	health   health
+	topics   topics
+	retries  retries
+	results  results
 	reports  reports
-	dueAt    time.Time // when to look at the parked events; zero for never
 }
 
 // signals wake the loops.
@@ -36,12 +36,14 @@ type signals struct {
 }
 
 func newScheduler(config outbox.RelayConfig, log *slog.Logger) *scheduler {
-	s := &scheduler{config: config, signals: signals{newSignal(), newSignal(), newSignal(), newSignal(), newSignal()}}
+	s := &scheduler{signals: signals{newSignal(), newSignal(), newSignal(), newSignal(), newSignal()}}
 	s.holdings = holdings{partitions: map[int]*partition{}, drained: s.resurvey}
 	s.buffer = newBuffer(config.BatchSize)
 	s.outcomes = outcomes{batchSize: config.BatchSize, attention: s.attention, confirmed: s.confirmed, batchConfirmed: s.batchConfirmed}
-	s.queues = keyQueues{byKey: map[ownedKey]*keyQueue{}, holdings: &s.holdings, buffer: &s.buffer, outcomes: &s.outcomes, attention: s.attention}
-	s.health = health{failingKeys: map[int64]struct{}{}}
+	s.queues = keyQueues{byKey: map[ownedKey]*keyQueue{}, topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, outcomes: &s.outcomes, attention: s.attention}
+	s.topics = topics{byName: map[string]*topic{}, streakLimit: min(longestStreak, config.Concurrency), now: time.Now()}
+	s.retries = retries{topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, concurrency: config.Concurrency, attention: s.attention}
+	s.results = results{config: &config, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports}
 	s.reports = reports{logger: log, observer: config.Observer}
 	return s
 }
@@ -64,7 +66,7 @@ func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 	s.holdings.adopt(leases)
 	s.holdings.validUntil = validUntil
 	if due || s.holdings.generation != before {
-		s.lookAtParkedLocked(time.Now())
+		s.retries.lookAfter(0)
 	}
 	s.startWorkerLocked()
 }
@@ -80,24 +82,32 @@ func (s *scheduler) giveUp(leases []Lease) {
 func (s *scheduler) loseLocked(isLost func(*partition) bool) {
 	lost := s.holdings.lose(isLost)
 	if lost > 0 {
-		s.queues.dropReady(isWithdrawn)
+		s.queues.withdraw()
 		s.reports.log(slog.LevelWarn, "the lease ran out, or the database went back in time; events in flight may be delivered again",
 			slog.Int("partitions", lost))
 	}
 }
 
-func isWithdrawn(q *keyQueue) bool { return q.partition.withdrawn() }
-
-// shedTo drains the partitions beyond share, and returns those that are ready to go.
+// shedTo has the partitions beyond share leave, and returns those that are ready to go.
 func (s *scheduler) shedTo(share int) []Lease {
 	s.mu.Lock()
 	defer s.unlock()
-	before := s.holdings.generation
-	drained := s.holdings.shedTo(share)
-	if s.holdings.generation != before {
-		s.queues.dropReady(isWithdrawn)
+	drained, changed := s.holdings.shedTo(share)
+	if changed {
+		s.queues.withdraw()
+		s.retries.lookAfter(0)
 	}
 	return drained
+}
+
+// cutOff reports that no publish gets through. With afresh, it first forgets those so far.
+func (s *scheduler) cutOff(afresh bool) bool {
+	s.mu.Lock()
+	defer s.unlock()
+	if afresh {
+		s.results.reach = reach{}
+	}
+	return s.results.reach.cutOff(time.Now())
 }
 
 // view is what the reader needs to know at the start of a step.
@@ -106,21 +116,19 @@ type view struct {
 	generation int
 	known      int
 	paused     bool
-	outage     bool
-	dueAt      time.Time
-	retryWorks bool
+	lookAt     time.Time // at the retry queues
 }
 
 func (s *scheduler) view() view {
 	s.mu.Lock()
 	defer s.unlock()
-	leases := s.holdings.readable()
+	leases, _ := s.holdings.readable()
 	// This bounds memory, and the duplicates after a crash.
 	tooManyUnrecorded := len(s.outcomes.deliveries) > s.buffer.capacity
+	workersBusy := len(s.queues.turns.healthy) > 0
 	return view{
-		leases: leases, generation: s.holdings.generation, known: s.holdings.known, dueAt: s.dueAt,
-		paused: len(leases) == 0 || tooManyUnrecorded || s.buffer.exhausted(len(s.queues.ready) > 0) || time.Now().After(s.holdings.validUntil),
-		outage: s.health.outage(), retryWorks: !s.health.retryFailed,
+		leases: leases, generation: s.holdings.generation, known: s.holdings.known, lookAt: s.retries.lookAt,
+		paused: len(leases) == 0 || tooManyUnrecorded || s.buffer.exhausted(workersBusy) || time.Now().After(s.holdings.validUntil),
 	}
 }
 
@@ -136,41 +144,23 @@ func (s *scheduler) pick(from *listing) []Ref {
 	return s.buffer.pick(from)
 }
 
-// beginDue resets the time to look at parked events, and returns those that are in memory.
-func (s *scheduler) beginDue() map[Identity]bool {
+// beginRound resets the time to look at the retry queues.
+func (s *scheduler) beginRound() {
 	s.mu.Lock()
 	defer s.unlock()
-	s.dueAt = time.Time{}
-	return s.holdings.knownParked()
+	s.retries.lookAt = time.Time{}
 }
 
-// pickDue chooses a batch of parked events. Without room it takes only the first of each key.
-func (s *scheduler) pickDue(refs []Ref, limit int, next time.Duration) (batch []Ref) {
+func (s *scheduler) planRetries(heads []QueueHead) ([]DueScan, map[Identity]bool) {
 	s.mu.Lock()
 	defer s.unlock()
-	if next > 0 {
-		s.lookAtParkedLocked(time.Now().Add(next))
-	}
-	weight := 0
-	for i, ref := range refs {
-		if i == limit || weight >= s.buffer.batch {
-			s.lookAtParkedLocked(time.Now())
-			break
-		}
-		// Skip followers that are already loaded. A late commit can put an older event ahead of them.
-		if !ref.Behind || s.buffer.hasRoom() && !s.holdings.knows(ref) {
-			batch = append(batch, ref)
-			weight += ref.weight()
-		}
-	}
-	return batch
+	return s.retries.plan(heads)
 }
 
-func (s *scheduler) lookAtParkedLocked(at time.Time) {
-	if s.dueAt.IsZero() || at.Before(s.dueAt) {
-		s.dueAt = at
-		s.attention.raise()
-	}
+func (s *scheduler) pickRetries(scans []DueScan, lists []DueList) []Ref {
+	s.mu.Lock()
+	defer s.unlock()
+	return s.retries.pick(scans, lists)
 }
 
 // admit queues the records of a read, unless the generation has passed since it began.
@@ -181,46 +171,12 @@ func (s *scheduler) admit(generation int, records []*Record) {
 		return
 	}
 	for _, record := range records {
+		if record.Discard {
+			s.retries.earn(s.topics.get(record.Topic), record)
+		}
 		s.queues.add(record)
 	}
 	s.startWorkerLocked()
-}
-
-// finishLocked applies the result of publishing a queue's first event.
-func (s *scheduler) finishLocked(q *keyQueue, started time.Time, err error) {
-	record := q.records[0]
-	if record.Parked {
-		s.health.retryFailed = err != nil
-	}
-	if err != nil {
-		s.failLocked(q, err)
-		return
-	}
-	if s.health.succeeded(record, started) {
-		s.reports.log(slog.LevelInfo, "the broker accepts events again")
-		s.attention.raise()
-	}
-	if s.config.Retention > 0 {
-		s.queues.advance(q, Retain)
-	} else {
-		s.queues.advance(q, Delete)
-	}
-}
-
-func (s *scheduler) failLocked(q *keyQueue, err error) {
-	record, transient := q.records[0], !outbox.IsPermanent(err)
-	if transient && !record.Parked && s.health.outage() {
-		s.queues.close(q, dropped)
-		return
-	}
-	outageBegan := transient && s.health.failed(record, err)
-	verdict, failure := judge(&s.config, record, err, s.health.suspectsBroker())
-	s.reports.failure(record, verdict, failure)
-	s.queues.block(q, verdict, failure)
-	if outageBegan {
-		s.reports.log(slog.LevelError, "every publish fails; probing until one succeeds", slog.String("error", failure.Error))
-		s.queues.dropReady(func(*keyQueue) bool { return true })
-	}
 }
 
 func (s *scheduler) takeDeliveries() []Outcome {
@@ -249,12 +205,14 @@ func (s *scheduler) settlementsDone(batch settlementBatch) {
 	defer s.unlock()
 	s.outcomes.settlementsDone(batch, &s.holdings)
 	s.queues.removeClosed(batch.closedQueues)
-	now := time.Now()
 	for _, outcome := range batch.outcomes {
 		if outcome.Verdict == Hold {
-			s.lookAtParkedLocked(now.Add(outcome.Failure.RetryIn))
+			s.retries.lookAfter(outcome.Failure.RetryIn)
 		} else {
-			s.lookAtParkedLocked(now)
+			s.retries.lookAfter(0)
 		}
+	}
+	if len(batch.outcomes) == 0 && batch.closedQueues > 0 { // Parked events have left memory untried.
+		s.retries.lookAfter(0)
 	}
 }

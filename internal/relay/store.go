@@ -24,8 +24,8 @@ type Store interface {
 	// Reconnect closes the idle connections that cannot write or do not answer.
 	Reconnect(ctx context.Context)
 	// Heartbeat keeps a forwarder, and so its partitions, alive for the length of lease.
-	// A lease of zero signs it off, which frees its partitions.
-	Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error
+	// A lease of zero signs it off, which frees its partitions. cutOff tells its peers that it cannot publish.
+	Heartbeat(ctx context.Context, forwarder string, lease time.Duration, cutOff bool) error
 	// Survey reports who is alive and who owns what.
 	Survey(ctx context.Context) (Survey, error)
 	// Claim takes up to n partitions that have no live owner, and gives them new tokens.
@@ -35,11 +35,11 @@ type Store interface {
 
 	// Scan lists pending events in sequence order, from the head and as of one instant.
 	Scan(ctx context.Context, scan Scan) ([]Ref, error)
-	// Sample lists up to limit pending events that wait for no other, over as many topics as it can.
-	Sample(ctx context.Context, leases []Lease, limit int) ([]Ref, error)
-	// Due lists parked events whose time has come.
-	// It also returns the time until the next one is due, or zero if there is none.
-	Due(ctx context.Context, scan DueScan) ([]Ref, time.Duration, error)
+	// Queues lists, in the order of their names, the first retry queues after a name that have events in some partitions.
+	// It lists limit or more of them, unless it reaches the end. Its cost does not grow with their lengths.
+	Queues(ctx context.Context, leases []Lease, after Queue, limit int) ([]QueueHead, error)
+	// Due lists the events whose time has come in each of some retry queues, except for those that are known.
+	Due(ctx context.Context, scans []DueScan, known map[Identity]bool) ([]DueList, error)
 	// Load reads events, all pending or all parked, in the order of refs. It returns all of them,
 	// or [ErrLeaseLost] if a lease is not the store's, or [ErrGone].
 	Load(ctx context.Context, leases []Lease, refs []Ref) ([]*Record, error)
@@ -77,6 +77,8 @@ func (l Lease) Next() Lease {
 type Survey struct {
 	// Forwarders lists those that are alive.
 	Forwarders []string
+	// CutOff lists those among them that cannot publish, and Crashed those whose leases ran out in the last ten minutes.
+	CutOff, Crashed []string
 	// Partitions lists all partitions, in order.
 	Partitions []Partition
 	// Due reports whether a parked event is due within a second.
@@ -112,14 +114,44 @@ type Scan struct {
 	Limit  int
 }
 
-// DueScan selects parked events.
+// Queue names a retry queue: the parked events of one topic that have a time, in the order of that. A topic has
+// two, so that events which keep failing do not hold up those that are delayed, unblocked or set aside.
+type Queue string
+
+// QueueOf returns the queue for a topic's events that have failed, or for those that have not.
+func QueueOf(topic string, failed bool) Queue {
+	if failed {
+		return Queue("1" + topic)
+	}
+	return Queue("0" + topic)
+}
+
+func (q Queue) topic() string { return string(q[1:]) }
+func (q Queue) failed() bool  { return q[0] == '1' }
+
+// QueueHead is a queue, and the time until its first event is due.
+type QueueHead struct {
+	Queue
+	Wait time.Duration
+}
+
+// DueScan selects events of one queue.
 type DueScan struct {
+	Queue
 	Leases []Lease
-	// Except leaves out these events.
-	Except map[Identity]bool
-	// Followers adds, after an event whose key was just unblocked, some of those that wait behind it and no other.
-	Followers bool
-	Limit     int
+	Limit  int
+	// Known is at least the number of the queue's events that are known.
+	Known int
+	// Followers is about how many waiting events to add. Each comes after the event that alone holds its key.
+	Followers int
+}
+
+// DueList is the result of a [DueScan].
+type DueList struct {
+	Refs []Ref
+	// More reports that the queue has further events, and Wait is the time until the first of them is due.
+	More bool
+	Wait time.Duration
 }
 
 // Ref points to a stored event.
@@ -179,7 +211,7 @@ const (
 	Delete Verdict = iota + 1
 	// Retain moves a delivered event to the history.
 	Retain
-	// Hold parks an event until its next attempt.
+	// Hold parks an event until its next attempt, which for one that is set aside is its first.
 	Hold
 	// DeadLetter parks an event as a dead letter.
 	DeadLetter

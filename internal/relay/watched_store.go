@@ -8,29 +8,30 @@ import (
 )
 
 const (
-	checking   job = "use the database"
-	connecting job = "test the connections"
-	beating    job = "renew the lease"
-	surveying  job = "see the other forwarders"
-	claiming   job = "claim partitions"
-	releasing  job = "release partitions"
-	scanning   job = "list pending events"
-	listingDue job = "list retries"
-	loading    job = "load events"
-	completing job = "record deliveries"
-	settling   job = "record failures and retries"
-	expiring   job = "remove expired events"
+	checking      job = "use the database"
+	connecting    job = "test the connections"
+	beating       job = "renew the lease"
+	surveying     job = "see the other forwarders"
+	claiming      job = "claim partitions"
+	releasing     job = "release partitions"
+	scanning      job = "list pending events"
+	listingQueues job = "list the topics with retries"
+	listingDue    job = "list retries"
+	loading       job = "load events"
+	completing    job = "record deliveries"
+	settling      job = "record failures and retries"
+	expiring      job = "remove expired events"
 )
 
 var (
 	// deliveryJobs are those that a forwarder needs once it has partitions.
-	deliveryJobs = []job{claiming, scanning, listingDue, loading, completing, settling}
+	deliveryJobs = []job{claiming, scanning, listingQueues, listingDue, loading, completing, settling}
 	neededJobs   = slices.Concat([]job{checking, beating, surveying}, deliveryJobs)
 )
 
 var errReadOnly = errors.New("the connection reaches a standby or a read-only server")
 
-// watchedStore makes the calls of a store under a watchdog. Sample is left out, as nothing waits for it.
+// watchedStore makes the calls of a store under a watchdog.
 type watchedStore struct {
 	Store
 	*watchdog
@@ -54,8 +55,8 @@ func (s watchedStore) Reconnect(ctx context.Context) {
 	})
 }
 
-func (s watchedStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
-	return s.do(ctx, beating, func(ctx context.Context) error { return s.Store.Heartbeat(ctx, forwarder, lease) })
+func (s watchedStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration, cutOff bool) error {
+	return s.do(ctx, beating, func(ctx context.Context) error { return s.Store.Heartbeat(ctx, forwarder, lease, cutOff) })
 }
 
 func (s watchedStore) Survey(ctx context.Context) (Survey, error) {
@@ -80,16 +81,12 @@ func (s watchedStore) Scan(ctx context.Context, scan Scan) ([]Ref, error) {
 	return watch(ctx, s.watchdog, scanning, func(ctx context.Context) ([]Ref, error) { return s.Store.Scan(ctx, scan) })
 }
 
-func (s watchedStore) Due(ctx context.Context, scan DueScan) ([]Ref, time.Duration, error) {
-	type answer struct {
-		refs []Ref
-		next time.Duration
-	}
-	a, err := watch(ctx, s.watchdog, listingDue, func(ctx context.Context) (answer, error) {
-		refs, next, err := s.Store.Due(ctx, scan)
-		return answer{refs, next}, err
-	})
-	return a.refs, a.next, err
+func (s watchedStore) Queues(ctx context.Context, leases []Lease, after Queue, limit int) ([]QueueHead, error) {
+	return watch(ctx, s.watchdog, listingQueues, func(ctx context.Context) ([]QueueHead, error) { return s.Store.Queues(ctx, leases, after, limit) })
+}
+
+func (s watchedStore) Due(ctx context.Context, scans []DueScan, known map[Identity]bool) ([]DueList, error) {
+	return watch(ctx, s.watchdog, listingDue, func(ctx context.Context) ([]DueList, error) { return s.Store.Due(ctx, scans, known) })
 }
 
 func (s watchedStore) Load(ctx context.Context, leases []Lease, refs []Ref) ([]*Record, error) {

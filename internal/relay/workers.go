@@ -4,20 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gormbox/gormbox/outbox"
 )
 
-// A publish that ignores its timeout keeps its goroutine. These bound how many do.
 const (
+	tickInterval = overdueAfter / 4
+	// A publish that ignores its timeout keeps its goroutine. These bound how many do.
 	maxHungPerEvent  = 3
 	maxHungPerWorker = 3
 )
 
 var errStillHung = outbox.Unavailable(errors.New("earlier calls to the publisher have not returned"))
 
-// workers are the goroutines that publish. They start on demand, and end when no queue is ready.
+// workers are the goroutines that publish. They start on demand, and end when no queue can start.
+//
+// The healthy topics may have Concurrency calls that are not slow. The restricted ones get what all calls together
+// leave of that number: a slow topic alone has every worker, and yet takes none from another.
+//
 // The scheduler's lock guards their state.
 type workers struct {
 	ctx       context.Context // the parent of every publish
@@ -26,17 +32,19 @@ type workers struct {
 	config    outbox.RelayConfig
 	idle      signal // the last one has left
 
-	running   map[*worker]struct{}
-	starting  bool // one is on its way to the first ready queue
-	stopping  bool
+	running          map[*worker]struct{}
+	starting         bool // one is on its way to the next queue
+	stopping         bool
+	calls, slowCalls int
+	// starved, if not nil, is a restricted topic that may start one call though no worker is left.
+	starved   *topic
 	hung      map[Identity]int // calls that were given up on
 	hungTotal int
 }
 
 type worker struct {
+	call      // with a nil queue between two
 	cancel    context.CancelFunc
-	queue     *keyQueue
-	started   time.Time
 	abandoned bool
 }
 
@@ -49,9 +57,25 @@ func newWorkers(ctx context.Context, s *scheduler, publisher outbox.Publisher, c
 	return ws
 }
 
+// nextTopicLocked returns the topic whose turn it is, or nil if no call may start.
+func (ws *workers) nextTopicLocked() *topic {
+	turns := &ws.scheduler.queues.turns
+	switch {
+	case ws.stopping:
+		return nil
+	case ws.starved != nil && len(ws.starved.ready) > 0:
+		return ws.starved
+	case len(turns.healthy) > 0 && ws.calls-ws.slowCalls < ws.config.Concurrency:
+		return turns.healthy[0]
+	case len(turns.restricted) > 0 && ws.calls < ws.config.Concurrency:
+		return turns.restricted[0]
+	}
+	return nil
+}
+
 // startLocked starts one worker if there is work for it. That one starts the next.
 func (ws *workers) startLocked() {
-	if len(ws.scheduler.queues.ready) == 0 || ws.starting || len(ws.running) >= ws.config.Concurrency || ws.stopping {
+	if ws.starting || ws.nextTopicLocked() == nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(ws.ctx)
@@ -67,38 +91,75 @@ func (ws *workers) work(ctx context.Context, w *worker) {
 	s.mu.Lock()
 	defer s.unlock()
 	ws.starting = false
-	for !w.abandoned && ws.assignLocked(w) {
+	for now := time.Now(); !w.abandoned && ws.beginLocked(w, now); {
 		ws.startLocked()
-		record := w.queue.records[0]
-		err := ws.obstacleLocked(record)
+		record, t := w.record, w.topic
+		err := ws.obstacleLocked(record, t)
 		if err == nil {
 			s.unlock()
 			err = ws.publish(ctx, record)
 			s.mu.Lock()
 		}
+		now = time.Now()
 		if w.abandoned {
-			ws.returnedLocked(record)
+			ws.countHungLocked(record, t, -1)
 		} else {
-			s.finishLocked(w.queue, w.started, err)
+			ws.finishLocked(w, err, now)
 		}
 	}
 	ws.retireLocked(w)
 }
 
-// assignLocked gives w the next ready queue, while the lease lasts.
-func (ws *workers) assignLocked(w *worker) bool {
-	s := ws.scheduler
-	w.queue, w.started = nil, time.Now()
-	if len(s.queues.ready) > 0 && !ws.stopping && w.started.Before(s.holdings.validUntil) {
-		w.queue = s.queues.takeReady()
+// beginLocked gives w the next call, while the lease lasts.
+func (ws *workers) beginLocked(w *worker, now time.Time) bool {
+	s, t := ws.scheduler, ws.nextTopicLocked()
+	if t == nil || !now.Before(s.holdings.validUntil) {
+		return false
 	}
-	return w.queue != nil
+	q := s.queues.turns.take(t)
+	w.call = call{queue: q, record: q.records[0], topic: t, started: now}
+	ws.starved, t.lastStart = nil, now
+	ws.calls++
+	t.calls++
+	if t.restricted() {
+		w.slow = true
+		ws.countSlowLocked(q.partition, 1)
+	}
+	return true
+}
+
+func (ws *workers) finishLocked(w *worker, err error, now time.Time) {
+	ws.calls--
+	w.topic.calls--
+	if w.slow {
+		ws.countSlowLocked(w.queue.partition, -1)
+	}
+	if err == nil {
+		ws.scheduler.results.succeeded(&w.call, now)
+	} else {
+		ws.scheduler.results.failed(&w.call, err, now)
+	}
+	w.call = call{}
+}
+
+// countSlowLocked also lets a leaving partition drain once its slow calls have ended, and go on again if there is a new one.
+func (ws *workers) countSlowLocked(p *partition, change int) {
+	ws.slowCalls += change
+	p.slowCalls += change
+	if s := ws.scheduler; !p.lost && s.holdings.review(p) {
+		s.queues.withdraw()
+		s.attention.raise()
+	}
 }
 
 // obstacleLocked returns the reason why a record fails without a call to the publisher.
-func (ws *workers) obstacleLocked(record *Record) error {
-	if ws.hung[record.Identity()] >= maxHungPerEvent || ws.hungTotal >= maxHungPerWorker*max(ws.config.Concurrency, 100) {
-		return errStillHung
+// Calls that never return stop retries and restricted topics, and no new event of a healthy one.
+func (ws *workers) obstacleLocked(record *Record, t *topic) error {
+	if t.hung > 0 {
+		tooMany := ws.hungTotal >= maxHungPerWorker*max(ws.config.Concurrency, 100)
+		if ws.hung[record.Identity()] >= maxHungPerEvent || tooMany && (record.Attempts > 0 || t.down()) {
+			return errStillHung
+		}
 	}
 	return outbox.Permanent(record.Unreadable)
 }
@@ -119,23 +180,36 @@ func (ws *workers) retireLocked(w *worker) {
 	}
 }
 
-// timeOut gives up on the publishes that have taken too long, and returns the time until it should look again.
-func (ws *workers) timeOut(context.Context) (time.Duration, error) {
+// tick notes the calls that are overdue, gives up on those that have timed out, and returns the time until it should again.
+func (ws *workers) tick(context.Context) (time.Duration, error) {
 	s, limit := ws.scheduler, ws.config.PublishTimeout
 	s.mu.Lock()
 	defer s.unlock()
-	next := limit
+	now, next := time.Now(), min(tickInterval, limit)
+	s.topics.tick(now)
 	for w := range ws.running {
 		if w.queue == nil {
 			continue
 		}
-		left := limit - time.Since(w.started)
-		if left > 0 {
-			next = min(next, left)
+		took := now.Sub(w.started)
+		if took >= limit {
+			ws.abandonLocked(w)
+			ws.finishLocked(w, outbox.Unavailable(fmt.Errorf("the broker did not confirm within %v", limit)), now)
 			continue
 		}
-		ws.abandonLocked(w)
-		s.finishLocked(w.queue, w.started, outbox.Unavailable(fmt.Errorf("the broker did not confirm within %v", limit)))
+		next = min(next, limit-took)
+		if took >= overdueAfter && !w.overdue {
+			if !w.slow {
+				ws.countSlowLocked(w.queue.partition, 1)
+			}
+			w.slow, w.overdue = true, true
+			s.results.overdue(&w.call)
+		}
+	}
+	// A topic without a call gets one, and so does one whose calls all hang: a new call may show that it is back.
+	starves := func(t *topic) bool { return t.calls == 0 || t.down() && now.Sub(t.lastStart) >= overdueAfter }
+	if i := slices.IndexFunc(s.queues.turns.restricted, starves); i >= 0 {
+		ws.starved = s.queues.turns.restricted[i]
 	}
 	ws.startLocked()
 	return next, nil
@@ -146,17 +220,16 @@ func (ws *workers) abandonLocked(w *worker) {
 	w.abandoned = true
 	w.cancel()
 	if w.queue != nil {
-		ws.hung[w.queue.records[0].Identity()]++
-		ws.hungTotal++
+		ws.countHungLocked(w.record, w.topic, 1)
 	}
 	ws.retireLocked(w)
 }
 
-// returnedLocked notes the end of a call that was given up on.
-func (ws *workers) returnedLocked(record *Record) {
+func (ws *workers) countHungLocked(record *Record, t *topic, change int) {
 	event := record.Identity()
-	ws.hungTotal--
-	ws.hung[event]--
+	ws.hungTotal += change
+	t.hung += change
+	ws.hung[event] += change
 	if ws.hung[event] == 0 {
 		delete(ws.hung, event)
 	}

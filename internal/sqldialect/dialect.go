@@ -32,6 +32,8 @@ type Dialect struct {
 	// Inlines marks a driver that spends a round trip on preparing every statement with parameters.
 	// Small ones then go into the statement, texts as hexadecimal.
 	Inlines bool
+	// DuplicateColumn, where adding a column cannot be made conditional, is part of the error for one that is there.
+	DuplicateColumn string
 	// MissingTable is part of the error for a table that does not exist.
 	MissingTable string
 
@@ -47,13 +49,14 @@ type Dialect struct {
 	//	stamp         a row's ID: hashed to 64 bits with HashesIDs, and otherwise as bytes
 	//	hash, size    those of a row of the events table
 	//	partition     the partition of the hash _
-	//	random        a random sort key
+	//	queue         the name of a parked event's retry queue, as its index has it
+	//	byqueue       the hint that a query should use that index
 	//	bigint        the type of a CAST to 64 bits
 	//	delete        DELETE FROM the table _, by primary key alone
 	//	update        UPDATE the table _, by primary key alone
 	//	claim         the locking clause that skips locked rows
 	//	readonly      whether the session cannot or must not write
-	//	renew         the upsert clause that sets expires_at
+	//	renew         the upsert clause that sets expires_at and cut_off
 	Macros map[string]string
 
 	// CheckServer refuses a server or a session that cannot keep the promises.

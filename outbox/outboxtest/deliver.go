@@ -25,8 +25,8 @@ func Deliver(tb testing.TB, store outbox.Store, publisher outbox.Publisher) (del
 	check(store.Migrate(ctx)) // The test's cleaner may have emptied the partitions table.
 	internals, err := storeaccess.Find(store)
 	check(err)
-	check(internals.Heartbeat(ctx, name, time.Hour))
-	defer func() { check(internals.Heartbeat(ctx, name, 0)) }()
+	check(internals.Heartbeat(ctx, name, time.Hour, false))
+	defer func() { check(internals.Heartbeat(ctx, name, 0, false)) }()
 	survey, err := internals.Survey(ctx)
 	check(err)
 	if len(survey.Forwarders) > 1 {

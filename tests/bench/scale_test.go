@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"regexp"
-	"runtime"
-	"runtime/metrics"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,19 +24,10 @@ var rateAndHeap = []string{"events/s", "MiB of heap"}
 
 // drainWithHeap also reports the largest heap that it sees, garbage included.
 func drainWithHeap(t *testing.T, o testenv.Outbox, w workload) []float64 {
-	publisher, peak := newCounter(w, nil), uint64(0)
+	publisher := newCounter(w, nil)
 	fill(t, o, w)
-	runtime.GC()
-	stop := testenv.Background(t, func(ctx context.Context) error {
-		for heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-			metrics.Read(heap)
-			peak = max(peak, heap[0].Value.Uint64())
-		}
-		return nil
-	})
-	rate := publisher.rate(t, 0, forwarders(t, 1, o, publisher, outbox.RelayConfig{}))
-	stop()
-	return []float64{rate, float64(peak) / (1 << 20)}
+	peakHeap := watchHeap(t)
+	return []float64{publisher.rate(t, 0, forwarders(t, 1, o, publisher, outbox.RelayConfig{})), peakHeap()}
 }
 
 func TestLargeBacklog(t *testing.T) {

@@ -56,7 +56,7 @@ func TestPrintedMigrationIsComplete(t *testing.T) {
 			require.NoError(t, err)
 		}
 		require.NoError(t, o.Check(t.Context()))
-		require.Empty(t, o.MigrationSQL(1))
+		require.Empty(t, o.MigrationSQL(2))
 	})
 }
 

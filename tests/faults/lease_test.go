@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
@@ -72,11 +73,11 @@ type pausedStore struct {
 	result chan error
 }
 
-func (s *pausedStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+func (s *pausedStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration, cutOff bool) error {
 	if s.paused.Load() {
 		<-s.resume
 	}
-	return s.Store.Heartbeat(ctx, forwarder, lease)
+	return s.Store.Heartbeat(ctx, forwarder, lease, cutOff)
 }
 
 func (s *pausedStore) Settle(ctx context.Context, leases []relay.Lease, outcomes []relay.Outcome) (err error) {
@@ -146,7 +147,7 @@ func TestStopInMidBatch(t *testing.T) {
 		stop()
 		status, err := o.Status(t.Context())
 		require.NoError(t, err)
-		require.EqualValues(t, 350, status.Counts[outbox.Pending].N)
+		require.EqualValues(t, 350, display.Backlog(status))
 		require.Empty(t, status.Forwarders)
 	})
 }

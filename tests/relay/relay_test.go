@@ -54,48 +54,6 @@ func TestHourLongOutage(t *testing.T) {
 	}
 }
 
-func TestSecondOutageLeavesTheBacklogToo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store, start := storetest.NewFake(), time.Now()
-		messages, _ := testenv.Grid(500, 4)
-		require.NoError(t, store.Put(t.Context(), messages...))
-		testenv.Relay(t, store, outbox.PublisherFunc(func(context.Context, *outbox.Message) error {
-			if time.Sleep(100 * time.Millisecond); time.Since(start)/(2*time.Second) != 1 {
-				return outbox.Unavailable(errInjected)
-			}
-			return nil
-		}), outbox.RelayConfig{Concurrency: 10})
-		time.Sleep(10 * time.Second)
-		held, err := store.Count(t.Context(), outbox.Filter{State: outbox.Held})
-		require.NoError(t, err)
-		require.Less(t, held.N, int64(50))
-	})
-}
-
-type slowSampleStore struct{ *storetest.Fake }
-
-func (slowSampleStore) Sample(ctx context.Context, _ []relay.Lease, _ int) ([]relay.Ref, error) {
-	<-ctx.Done()
-	return nil, ctx.Err()
-}
-
-func TestLargeBacklogDoesNotDelayTheRecovery(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store, back := slowSampleStore{storetest.NewFake()}, time.Now().Add(15*time.Second)
-		messages, want := testenv.Grid(50, 4)
-		require.NoError(t, store.Put(t.Context(), messages...))
-		sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
-			if time.Now().Before(back) {
-				return errInjected
-			}
-			return nil
-		}}
-		testenv.Relay(t, store, sink, outbox.RelayConfig{})
-		time.Sleep(time.Until(back) + 10*time.Second)
-		require.Equal(t, want, sink.Payloads())
-	})
-}
-
 type slowDiskStore struct{ *storetest.Fake }
 
 func (s slowDiskStore) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error) {
@@ -139,11 +97,11 @@ type mortalStore struct {
 	killed atomic.Bool
 }
 
-func (s *mortalStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
+func (s *mortalStore) Heartbeat(ctx context.Context, forwarder string, lease time.Duration, cutOff bool) error {
 	if s.killed.Load() {
 		return nil
 	}
-	return s.Fake.Heartbeat(ctx, forwarder, lease)
+	return s.Fake.Heartbeat(ctx, forwarder, lease, cutOff)
 }
 
 func TestHandOver(t *testing.T) {
@@ -182,7 +140,7 @@ func TestBusyRelaySharesAtOnce(t *testing.T) {
 		store, newcomer := storetest.NewFake(), &testenv.Sink{}
 		busy := busyRelay(t, store)
 		testenv.Relay(t, store, newcomer, outbox.RelayConfig{})
-		time.Sleep(2 * time.Second)
+		time.Sleep(4 * time.Second) // Half of that is its probation.
 		require.Greater(t, len(newcomer.Messages()), 800)
 		time.Sleep(time.Hour)
 		require.Equal(t, 2000, len(busy.Messages())+len(newcomer.Messages()))
@@ -195,8 +153,8 @@ func TestLostPartitionsFallSilent(t *testing.T) {
 		busy := busyRelay(t, store)
 		survey, err := store.Survey(t.Context())
 		require.NoError(t, err)
-		require.NoError(t, store.Heartbeat(t.Context(), survey.Forwarders[0], 0))
-		require.NoError(t, store.Heartbeat(t.Context(), "successor", time.Hour))
+		require.NoError(t, store.Heartbeat(t.Context(), survey.Forwarders[0], 0, false))
+		require.NoError(t, store.Heartbeat(t.Context(), "successor", time.Hour, false))
 		require.NoError(t, store.Claim(t.Context(), "successor", len(survey.Partitions)))
 		time.Sleep(time.Second)
 		before := len(busy.Messages())

@@ -71,8 +71,8 @@ func ask[T any](p *process, name string, work func() (T, error)) (answer T, err 
 
 func (p *process) Publish(_ context.Context, m *outbox.Message) error { return p.world.broker(p, m) }
 
-func (p *process) Heartbeat(ctx context.Context, forwarder string, lease time.Duration) error {
-	return p.call("heartbeat", func() error { return p.Store.Heartbeat(ctx, forwarder, lease) })
+func (p *process) Heartbeat(ctx context.Context, forwarder string, lease time.Duration, cutOff bool) error {
+	return p.call("heartbeat", func() error { return p.Store.Heartbeat(ctx, forwarder, lease, cutOff) })
 }
 
 func (p *process) Survey(ctx context.Context) (relay.Survey, error) {
@@ -91,16 +91,12 @@ func (p *process) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error
 	return ask(p, "scan", func() ([]relay.Ref, error) { return p.Store.Scan(ctx, scan) })
 }
 
-func (p *process) Sample(ctx context.Context, leases []relay.Lease, limit int) ([]relay.Ref, error) {
-	return ask(p, "sample", func() ([]relay.Ref, error) { return p.Store.Sample(ctx, leases, limit) })
+func (p *process) Queues(ctx context.Context, leases []relay.Lease, after relay.Queue, limit int) ([]relay.QueueHead, error) {
+	return ask(p, "queues", func() ([]relay.QueueHead, error) { return p.Store.Queues(ctx, leases, after, limit) })
 }
 
-func (p *process) Due(ctx context.Context, scan relay.DueScan) (refs []relay.Ref, next time.Duration, err error) {
-	err = p.call("due", func() (err error) {
-		refs, next, err = p.Store.Due(ctx, scan)
-		return err
-	})
-	return refs, next, err
+func (p *process) Due(ctx context.Context, scans []relay.DueScan, known map[relay.Identity]bool) ([]relay.DueList, error) {
+	return ask(p, "due", func() ([]relay.DueList, error) { return p.Store.Due(ctx, scans, known) })
 }
 
 func (p *process) Load(ctx context.Context, leases []relay.Lease, refs []relay.Ref) ([]*relay.Record, error) {

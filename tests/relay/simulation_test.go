@@ -72,6 +72,9 @@ type world struct {
 	died      map[string]bool
 }
 
+// A key's events are spread over these. In the storm the last three have spells of trouble.
+var topics = []string{"fine", "fine", "fine", "refused", "slow", "hanging"}
+
 const stormLength = 40 * time.Second
 
 var errInjected = errors.New("injected fault")
@@ -230,6 +233,7 @@ func (*world) transaction(dice *rand.Rand, key, writer string, tx int) (messages
 	for i := range 1 + dice.IntN([]int{1, 4, 40}[dice.IntN(3)]) {
 		m := testenv.Event(key, "")
 		m.ID, m.OccurredAt = fmt.Sprint(writer, "/", tx, "/", i), time.Now()
+		m.Topic = topics[dice.IntN(len(topics))]
 		switch dice.IntN(20) {
 		case 0:
 			m.Delay = 1 + upTo(dice, 3*time.Second)
@@ -289,6 +293,16 @@ func (w *world) broker(p *process, m *outbox.Message) error {
 	dice := w.dice("broker", m.ID, w.attempts[m.ID])
 	w.mu.Unlock()
 	time.Sleep(upTo(dice, 20*time.Millisecond))
+	if spell := time.Until(w.calmAt) / (5 * time.Second); w.stormy() && w.dice("spell", m.Topic, spell).IntN(3) == 0 {
+		switch {
+		case m.Topic == "refused":
+			return errInjected
+		case m.Topic == "slow":
+			time.Sleep(time.Second)
+		case m.Topic == "hanging" && !w.gentle:
+			time.Sleep(upTo(dice, 20*time.Second))
+		}
+	}
 	fate := dice.IntN(100)
 	switch untilRecovery := time.Until(w.outageEnd); {
 	case !w.stormy():

@@ -95,10 +95,8 @@ func heldEventBlocksItsKey(s *suite) {
 	for _, record := range s.put(event("é", "second"), event("É", ""), event("e", ""), event("é ", ""), unordered) {
 		s.Equal(string(record.Payload) == "second", record.Blocked, record.Key)
 	}
-	refs, next, err := s.store.Due(s.ctx, relay.DueScan{Leases: s.leases, Limit: 10})
-	s.NoError(err)
-	s.Empty(refs)
-	s.InDelta(time.Hour, next, float64(testenv.Patience))
+	s.Empty(s.due())
+	s.InDelta(time.Hour, s.queues()[0].Wait, float64(testenv.Patience))
 	s.False(s.survey().Due)
 }
 
@@ -131,10 +129,12 @@ func manyReleasedKeysComeInLines(s *suite) {
 	}
 	s.settle(outcomes...)
 	for _, limit := range []int{8, 3000} {
-		scan := relay.DueScan{Leases: s.leases, Except: map[relay.Identity]bool{outcomes[0].Identity(): true}, Followers: true, Limit: limit}
-		refs, _, err := s.store.Due(s.ctx, scan)
+		scan := relay.DueScan{Queue: relay.QueueOf("orders", false), Leases: s.leases, Known: 1, Followers: limit, Limit: limit}
+		lists, err := s.store.Due(s.ctx, []relay.DueScan{scan}, map[relay.Identity]bool{outcomes[0].Identity(): true})
 		s.NoError(err)
-		s.GreaterOrEqual(len(refs), min(limit, 149*4))
+		refs := lists[0].Refs
+		s.Equal(limit == 8, lists[0].More)
+		s.GreaterOrEqual(len(refs), min(limit/2, 149*4))
 		for i, record := range s.load(refs)[:min(limit/2, len(refs))] {
 			s.NotEqual("0", record.Key.ID)
 			s.Equal(strconv.Itoa(i%4), string(record.Payload))
@@ -201,21 +201,37 @@ func delayedEventsComeDue(s *suite) {
 	s.Equal([]string{"soon"}, payloads(s.due()))
 }
 
-func sampleTakesHeads(s *suite) {
-	messages, _ := testenv.Grid(30, 3)
-	rare := event("rare", "0")
-	rare.Topic = "rare"
-	records := s.put(append(messages, rare)...)
-	s.settle(failed(records[0], relay.Hold, time.Hour))
-	refs, err := s.store.Sample(s.ctx, s.leases, 8)
-	s.NoError(err)
-	s.LessOrEqual(len(refs), 8)
-	topics := map[string]bool{}
-	for _, record := range s.load(refs) {
-		s.Equal("0", string(record.Payload))
-		topics[record.Topic] = true
+func topicsHaveTheirOwnQueues(s *suite) {
+	messages, _ := testenv.Grid(103, 1)
+	messages[0].Topic, messages[1].Topic, messages[2].Topic = "orders ", "Orders", "é"
+	var outcomes []relay.Outcome
+	for _, record := range s.put(messages...) {
+		outcomes = append(outcomes, failed(record, relay.Hold, 0))
 	}
-	s.Len(topics, 2)
+	outcomes[2].Failure.RetryIn, outcomes[3].Failure.Attempts = time.Hour, 0
+	s.settle(outcomes...)
+	var names []relay.Queue
+	for heads := []relay.QueueHead{{}}; len(heads) > 0; {
+		var err error
+		heads, err = s.store.Queues(s.ctx, s.leases, heads[len(heads)-1].Queue, 1)
+		s.NoError(err)
+		for _, head := range heads {
+			names = append(names, head.Queue)
+			s.Equal(head.Queue == "1é", head.Wait > 0)
+		}
+	}
+	s.Equal([]relay.Queue{"0orders", "1Orders", "1orders", "1orders ", "1é"}, names)
+
+	var scans []relay.DueScan
+	for _, name := range names {
+		scans = append(scans, relay.DueScan{Queue: name, Leases: s.leases, Limit: 10})
+	}
+	lists, err := s.store.Due(s.ctx, scans, nil)
+	s.NoError(err)
+	for i, want := range []int{1, 1, 10, 1, 0} {
+		s.Len(lists[i].Refs, want)
+		s.Equal(want != 1, lists[i].More)
+	}
 }
 
 func retainedEventsExpire(s *suite) {

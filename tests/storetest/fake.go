@@ -26,6 +26,7 @@ type Fake struct {
 	rows       []*fakeRow // in sequence order
 	partitions [fakePartitions]relay.Partition
 	forwarders map[string]time.Time
+	cutOff     map[string]bool
 	listeners  map[chan<- struct{}]bool
 	claims     int64 // it makes the tokens, and no rewind sets it back
 	discards   map[string]bool
@@ -50,7 +51,7 @@ const (
 
 // NewFake returns an empty store.
 func NewFake() *Fake {
-	f := &Fake{forwarders: map[string]time.Time{}, listeners: map[chan<- struct{}]bool{}, discards: map[string]bool{}}
+	f := &Fake{forwarders: map[string]time.Time{}, listeners: map[chan<- struct{}]bool{}, cutOff: map[string]bool{}, discards: map[string]bool{}}
 	for i := range f.partitions {
 		f.partitions[i].Partition = i
 	}
@@ -131,9 +132,12 @@ func (f *Fake) Notify(wake chan<- struct{}) (stop func()) {
 }
 
 // Heartbeat implements [relay.Store].
-func (f *Fake) Heartbeat(_ context.Context, forwarder string, lease time.Duration) error {
+func (f *Fake) Heartbeat(_ context.Context, forwarder string, lease time.Duration, cutOff bool) error {
 	defer f.lock()()
-	f.forwarders[forwarder] = time.Now().Add(lease)
+	f.forwarders[forwarder], f.cutOff[forwarder] = time.Now().Add(lease), cutOff
+	if lease == 0 {
+		delete(f.forwarders, forwarder)
+	}
 	return nil
 }
 
@@ -142,7 +146,16 @@ func (f *Fake) dead(forwarder string) bool { return !f.forwarders[forwarder].Aft
 // Survey implements [relay.Store].
 func (f *Fake) Survey(context.Context) (survey relay.Survey, _ error) {
 	defer f.lock()()
-	survey.Forwarders = slices.DeleteFunc(slices.Sorted(maps.Keys(f.forwarders)), f.dead)
+	for _, name := range slices.Sorted(maps.Keys(f.forwarders)) {
+		if f.dead(name) {
+			survey.Crashed = append(survey.Crashed, name)
+			continue
+		}
+		survey.Forwarders = append(survey.Forwarders, name)
+		if f.cutOff[name] {
+			survey.CutOff = append(survey.CutOff, name)
+		}
+	}
 	for _, partition := range f.partitions {
 		if f.dead(partition.Owner) {
 			partition.Owner = ""
@@ -201,9 +214,9 @@ func (f *Fake) Discard(_ context.Context, filter outbox.Filter) (int, error) {
 	defer f.lock()()
 	rows := f.matching(filter)
 	for _, row := range rows {
-		row.state, f.discards[row.ID] = discarded, true
+		row.state, row.Attempts, f.discards[row.ID] = discarded, 0, true
 		if row.place != behind {
-			row.at = time.Now()
+			row.at = time.Unix(0, 0)
 		}
 	}
 	return len(rows), nil

@@ -57,47 +57,53 @@ func (f *Fake) Scan(_ context.Context, scan relay.Scan) ([]relay.Ref, error) {
 	}), scan.Limit), nil
 }
 
-// Sample implements [relay.Store].
-func (f *Fake) Sample(_ context.Context, leases []relay.Lease, limit int) ([]relay.Ref, error) {
+func (row *fakeRow) queue() relay.Queue { return relay.QueueOf(row.Topic, row.Attempts > 0) }
+
+func (row *fakeRow) wait() time.Duration { return max(0, time.Until(row.at)) }
+
+// queued returns the matching events that have a time, by queue and time.
+func (f *Fake) queued(leases []relay.Lease, matches func(relay.Queue) bool) []*fakeRow {
+	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(leases) && matches(row.queue()) })
+	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return cmp.Or(cmp.Compare(a.queue(), b.queue()), a.at.Compare(b.at)) })
+	return rows
+}
+
+// Queues implements [relay.Store].
+func (f *Fake) Queues(_ context.Context, leases []relay.Lease, after relay.Queue, limit int) (heads []relay.QueueHead, _ error) {
 	defer f.lock()()
-	seen := map[outbox.Key]bool{}
-	free := f.where(func(row *fakeRow) bool {
-		if row.state != outbox.Pending || !row.in(leases) || row.at.After(time.Now()) || !row.Unordered && seen[row.Key] {
-			return false
+	for _, row := range f.queued(leases, func(q relay.Queue) bool { return q > after }) {
+		if row.queue() != after && len(heads) < limit {
+			after = row.queue()
+			heads = append(heads, relay.QueueHead{Queue: after, Wait: row.wait()})
 		}
-		seen[row.Key] = seen[row.Key] || !row.Unordered
-		return !f.blocked(row)
-	})
-	// The newest of each topic come first, and the others take turns.
-	rank, perTopic := map[*fakeRow]int64{}, map[string]bool{}
-	for _, row := range slices.Backward(free) {
-		if perTopic[row.Topic] {
-			rank[row] = 1 + (row.Hash^time.Now().UnixMilli())%97
-		}
-		perTopic[row.Topic] = true
 	}
-	slices.SortStableFunc(free, func(a, b *fakeRow) int { return cmp.Compare(rank[a], rank[b]) })
-	return refsOf(free, limit), nil
+	return heads, nil
 }
 
 // Due implements [relay.Store].
-func (f *Fake) Due(_ context.Context, scan relay.DueScan) (refs []relay.Ref, next time.Duration, _ error) {
+func (f *Fake) Due(_ context.Context, scans []relay.DueScan, known map[relay.Identity]bool) (lists []relay.DueList, _ error) {
 	defer f.lock()()
-	rows := f.where(func(row *fakeRow) bool { return row.scheduled() && row.in(scan.Leases) && !scan.Except[row.Identity()] })
-	slices.SortStableFunc(rows, func(a, b *fakeRow) int { return a.at.Compare(b.at) })
-	if i := slices.IndexFunc(rows, func(row *fakeRow) bool { return row.at.After(time.Now()) }); i >= 0 {
-		rows, next = rows[:i], time.Until(rows[i].at)
-	}
-	for _, row := range rows {
-		if refs = append(refs, row.Ref); scan.Followers && row.place == first && row.Attempts == 0 && row.state == outbox.Held &&
-			len(f.line(row.Key, first)) == 1 {
-			for _, ref := range refsOf(f.line(row.Key, behind), max(3, scan.Limit/len(rows))) {
+	for _, scan := range scans {
+		rows := f.queued(scan.Leases, func(q relay.Queue) bool { return q == scan.Queue })
+		rows = slices.DeleteFunc(rows[:min(len(rows), scan.Limit+scan.Known+1)], func(row *fakeRow) bool { return known[row.Identity()] })
+		var list relay.DueList
+		for i, row := range rows {
+			if i == scan.Limit || row.wait() > 0 {
+				list.More, list.Wait = true, row.wait()
+				break
+			}
+			list.Refs = append(list.Refs, row.Ref)
+			if scan.Followers == 0 || row.place != first || row.state != outbox.Held || len(f.line(row.Key, first)) != 1 {
+				continue
+			}
+			for _, ref := range refsOf(f.line(row.Key, behind), max(3, scan.Followers/len(rows))) {
 				ref.Behind = true
-				refs = append(refs, ref)
+				list.Refs = append(list.Refs, ref)
 			}
 		}
+		lists = append(lists, list)
 	}
-	return refs[:min(len(refs), scan.Limit)], next, nil
+	return lists, nil
 }
 
 // Load implements [relay.Store].

@@ -25,14 +25,14 @@ func partitionsHaveOneOwner(s *suite) {
 	s.NoError(s.store.Release(s.ctx, first[:1]))
 	s.Equal(taken, s.ownedBy("b"), "a lost lease cannot be released")
 
-	s.NoError(s.store.Heartbeat(s.ctx, "a", 0))
+	s.NoError(s.store.Heartbeat(s.ctx, "a", 0, false))
 	s.Len(s.claim("b", time.Hour), all)
 }
 
 func concurrentClaimsDoNotOverlap(s *suite) {
 	var claims errgroup.Group
 	for i := range 8 {
-		s.NoError(s.store.Heartbeat(s.ctx, strconv.Itoa(i), time.Hour))
+		s.NoError(s.store.Heartbeat(s.ctx, strconv.Itoa(i), time.Hour, false))
 	}
 	for i := range 8 {
 		claims.Go(func() error { return s.store.Claim(s.ctx, strconv.Itoa(i), 8) })
@@ -48,7 +48,7 @@ func concurrentClaimsDoNotOverlap(s *suite) {
 func lostLeaseFences(s *suite) {
 	records := s.put(testenv.Event("1", "x"))
 	old := s.leases
-	s.NoError(s.store.Heartbeat(s.ctx, "a", time.Millisecond))
+	s.NoError(s.store.Heartbeat(s.ctx, "a", time.Millisecond, false))
 	testenv.Eventually(s.T, "the lease has run out", func() bool { return len(s.claim("b", time.Hour)) == len(old) })
 
 	// The database that a failover leaves may lack the owner's last Settle.
@@ -62,4 +62,14 @@ func lostLeaseFences(s *suite) {
 		s.ErrorIs(s.store.Settle(s.ctx, leases, []relay.Outcome{outcome(records[0], relay.Delete)}), relay.ErrLeaseLost)
 	}
 	s.Equal([]string{"x"}, payloads(s.put()))
+}
+
+func peersSeeEachOthersState(s *suite) {
+	for name, lease := range map[string]time.Duration{"works": time.Hour, "cut off": time.Hour, "crashed": time.Millisecond, "stopped": 0} {
+		s.NoError(s.store.Heartbeat(s.ctx, name, time.Hour, name != "cut off"))
+		s.NoError(s.store.Heartbeat(s.ctx, name, lease, name == "cut off"))
+	}
+	testenv.Eventually(s.T, "the lease has run out", func() bool { return len(s.survey().Forwarders) == 2 })
+	s.Equal([]string{"cut off"}, s.survey().CutOff)
+	s.Equal([]string{"crashed"}, s.survey().Crashed)
 }

@@ -38,7 +38,8 @@ func Run(t *testing.T, create func(*testing.T) Subject) {
 		"dead letters wait for an operator":   deadLettersWait,
 		"a skipped dead letter frees its key": skippedDeadLetterFreesKey,
 		"delayed events come due":             delayedEventsComeDue,
-		"sample takes the heads of keys":      sampleTakesHeads,
+		"each topic has its own queues":       topicsHaveTheirOwnQueues,
+		"peers see who is cut off or crashed": peersSeeEachOthersState,
 		"retained events expire":              retainedEventsExpire,
 	} {
 		t.Run(name, func(t *testing.T) { test(&suite{T: t, Assertions: require.New(t), store: create(t), ctx: t.Context()}) })
@@ -54,7 +55,7 @@ type suite struct {
 }
 
 func (s *suite) claim(forwarder string, lease time.Duration) []relay.Lease {
-	s.NoError(s.store.Heartbeat(s.ctx, forwarder, lease))
+	s.NoError(s.store.Heartbeat(s.ctx, forwarder, lease, false))
 	s.NoError(s.store.Claim(s.ctx, forwarder, 64))
 	s.leases = s.ownedBy(forwarder)
 	return s.leases
@@ -99,9 +100,24 @@ func (s *suite) load(refs []relay.Ref) []*relay.Record {
 	return records
 }
 
-func (s *suite) due() []*relay.Record {
-	refs, _, err := s.store.Due(s.ctx, relay.DueScan{Leases: s.leases, Followers: true, Limit: 100})
+func (s *suite) queues() []relay.QueueHead {
+	heads, err := s.store.Queues(s.ctx, s.leases, "", 100)
 	s.NoError(err)
+	return heads
+}
+
+// due returns the events that are due in all queues, with the followers of those that have not failed.
+func (s *suite) due() []*relay.Record {
+	var refs []relay.Ref
+	for _, head := range s.queues() {
+		scan := relay.DueScan{Queue: head.Queue, Leases: s.leases, Limit: 100}
+		if head.Queue[0] == relay.QueueOf("", false)[0] {
+			scan.Followers = 100
+		}
+		lists, err := s.store.Due(s.ctx, []relay.DueScan{scan}, nil)
+		s.NoError(err)
+		refs = append(refs, lists[0].Refs...)
+	}
 	return s.load(refs)
 }
 
