@@ -14,7 +14,6 @@ linters:
           allow:
             - $gostd
             - github.com/google/uuid
-            - github.com/tidwall/gjson
             # Only for the checks that a recorder adds to its model.
             - gorm.io/gorm$
             - gorm.io/gorm/clause$

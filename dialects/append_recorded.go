@@ -56,24 +56,30 @@ func (s *Store) AppendRecorded(ctx context.Context, tx *sql.Tx, entity outbox.En
 	return nil
 }
 
-// noticeRollback makes the events of an earlier call in tx due again, if a rollback to a savepoint has removed the last of them.
+// noticeRollback makes the events of an earlier call or write in tx due again, if a rollback to a savepoint has removed the last of them.
 func (s *Store) noticeRollback(ctx context.Context, tx *sql.Tx, log *journal.Log[outbox.Message]) error {
 	if log == nil {
 		return nil
 	}
-	staged := slices.DeleteFunc(journal.Unstored(log, nil), func(e *entry) bool { return !e.StagedIn(callersTx{weak.Make(tx)}) })
+	staged := slices.DeleteFunc(journal.Unstored(log, nil), func(e *entry) bool { return !e.StagedOn(weak.Make(tx)) })
 	if len(staged) == 0 {
 		return nil
 	}
-	// The search ends soon, as an event of an open transaction is among the newest.
-	found, err := session{s, ctx, tx}.numbers("SELECT seq FROM {events} WHERE id = ? ORDER BY seq DESC LIMIT 1", staged[len(staged)-1].Message.ID)
-	if err != nil || len(found) > 0 {
+	found, err := s.internal.Holds(ctx, tx, staged[len(staged)-1].Message.ID)
+	if err != nil || found {
 		return err
 	}
 	for _, e := range staged {
 		e.Stage(callersTx{}, e.Attempt())
 	}
 	return nil
+}
+
+// Holds reports whether tx sees the event in the outbox.
+func (s *internals) Holds(ctx context.Context, tx Executor, id string) (bool, error) {
+	// The search ends soon, as an event of an open transaction is among the newest.
+	found, err := session{s.Store, ctx, tx}.numbers("SELECT seq FROM {events} WHERE id = ? ORDER BY seq DESC LIMIT 1", id)
+	return len(found) > 0, err
 }
 
 type entry = journal.Entry[outbox.Message]
@@ -85,10 +91,11 @@ type recordedEvent struct {
 }
 
 // callersTx is the [journal.Transaction] of a *sql.Tx, which it does not keep alive.
-type callersTx struct{ tx weak.Pointer[sql.Tx] }
+type callersTx struct{ handle journal.Handle }
 
-func (callersTx) CallerOwned() bool { return true }
-func (callersTx) Abandoned() bool   { return false }
+func (tx callersTx) Handle() journal.Handle { return tx.handle }
+func (callersTx) CallerOwned() bool         { return true }
+func (callersTx) Abandoned() bool           { return false }
 
 // dueEvents returns the events that tx has to store, of one of an entity's recorders.
 func dueEvents(entity reflect.Value, path journal.Path, tx callersTx) (due []recordedEvent, err error) {
@@ -100,7 +107,7 @@ func dueEvents(entity reflect.Value, path journal.Path, tx callersTx) (due []rec
 	if own, ok := journal.OwnerAs[outbox.Aggregated](entity, path); ok {
 		key = own.OutboxAggregate()
 	}
-	entries := dropRepeated(journal.Unstored(log, tx))
+	entries := dropRepeated(slices.DeleteFunc(journal.Unstored(log, tx), func(e *entry) bool { return e.StagedOn(tx.handle) }))
 	for i, e := range entries {
 		// An undone event was left by a write through GORM. A newer one may come from running its command twice.
 		undoneForGood := e.State() == journal.Undone &&

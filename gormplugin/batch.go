@@ -56,15 +56,16 @@ func (t transaction) statementFailed(cause error) {
 func registerBatching(db *gorm.DB) error {
 	callbacks := db.Callback()
 	return errors.Join(
-		callbacks.Create().Replace("gorm:create", generating(callbacks.Create().Get("gorm:create"))),
-		callbacks.Update().Replace("gorm:update", generating(callbacks.Update().Get("gorm:update"))),
-		callbacks.Delete().Replace("gorm:delete", generating(callbacks.Delete().Get("gorm:delete"))),
-		callbacks.Query().Replace("gorm:query", generating(callbacks.Query().Get("gorm:query"))),
-		callbacks.Raw().Replace("gorm:raw", generating(callbacks.Raw().Get("gorm:raw"))),
+		callbacks.Create().Replace("gorm:create", generating(callbacks.Create().Get("gorm:create"), transaction.isGenerated)),
+		callbacks.Update().Replace("gorm:update", generating(callbacks.Update().Get("gorm:update"), transaction.isGenerated)),
+		callbacks.Delete().Replace("gorm:delete", generating(callbacks.Delete().Get("gorm:delete"), transaction.isGenerated)),
+		callbacks.Query().Replace("gorm:query", generating(callbacks.Query().Get("gorm:query"), transaction.isGenerated)),
+		callbacks.Raw().Replace("gorm:raw", generating(callbacks.Raw().Get("gorm:raw"), transaction.admitSavepoint)),
 	)
 }
 
-func generating(callback func(*gorm.DB)) func(*gorm.DB) {
+// generating lets events wait across the callback's statement if mayPass says so.
+func generating(callback func(*gorm.DB), mayPass func(transaction, *gorm.Statement) bool) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		stmt := db.Statement
 		watched, _ := unprepared(stmt.ConnPool).(*watchedTx)
@@ -73,7 +74,7 @@ func generating(callback func(*gorm.DB)) func(*gorm.DB) {
 			return
 		}
 		tx := watched.transaction()
-		if tx.isGenerated(stmt) {
+		if mayPass(tx, stmt) {
 			tx.batch.generated.Add(1)
 			defer tx.batch.generated.Add(-1)
 		}
@@ -84,11 +85,26 @@ func generating(callback func(*gorm.DB)) func(*gorm.DB) {
 	}
 }
 
-// isGenerated counts savepoints as generated too: the ledger follows those that pass through GORM.
+// admitSavepoint reports an Exec that the ledger follows, as it is about a savepoint.
+// The waiting events go before a new savepoint, as a rollback to it may pass the ledger by.
+// They do not go before a rollback or a release: on Postgres the transaction may be aborted then.
+func (t transaction) admitSavepoint(stmt *gorm.Statement) bool {
+	verb, name, isSavepoint := parseSavepoint(stmt.SQL.String())
+	if !isSavepoint || !isSingle(stmt.SQL.String()) {
+		return false
+	}
+	if verb != setSavepoint {
+		return t.hasSavepoint(name)
+	}
+	if !stmt.DryRun {
+		_ = stmt.AddError(t.flushWaiting(stmt.Context))
+	}
+	return true
+}
+
 func (t transaction) isGenerated(stmt *gorm.Statement) bool {
 	if stmt.SQL.Len() > 0 {
-		_, _, isSavepoint := parseSavepoint(stmt.SQL.String())
-		return isSavepoint
+		return false
 	}
 	store := storeaccess.Of(t.store)
 	return !store.Names(stmt.Table) && (stmt.TableExpr == nil || !store.Names(stmt.TableExpr.SQL))
@@ -99,7 +115,7 @@ func (t *watchedTx) ExecContext(ctx context.Context, query string, args ...any) 
 	if tx.batch.generated.Load() > 0 {
 		return t.ConnPool.ExecContext(ctx, query, args...)
 	}
-	if _, _, isSavepoint := parseSavepoint(query); isSavepoint {
+	if !staysInTransaction(query) {
 		tx.batch.off.Store(true)
 	}
 	if err := tx.flushWaiting(ctx); err != nil {

@@ -63,6 +63,9 @@ func (c *call) start(tx transaction) (err error) {
 		if err := c.ensureTransaction(); err != nil {
 			return err
 		}
+		if err := c.adoptStored(); err != nil {
+			return err
+		}
 	}
 	c.cascade = newCascade(c.statement, c.entities.all)
 	return c.cascade.lock()
@@ -136,7 +139,18 @@ func (c *call) admit(e *entity) (err error) {
 	if err != nil {
 		return err
 	}
-	return c.retry.check(e.name(), events)
+	rules := c.rulesFor(e)
+	return rules.check(e.name(), events)
+}
+
+// rulesFor returns the retry rules for one entity's events.
+func (c *call) rulesFor(e *entity) retryRules {
+	c.retry.signature() // All entities share it.
+	rules := c.retry
+	if c.op != executing {
+		rules.table = c.tableOf(e)
+	}
+	return rules
 }
 
 // findRow asks the database for the key of an entity from For, if its events need one and only conditions name the row.
@@ -224,18 +238,19 @@ func (c *call) stage(e *entity) error {
 		return nil
 	}
 	// Hooks may have recorded more since beforeWrite checked.
-	if err := c.retry.check(e.name(), events); err != nil {
+	rules := c.rulesFor(e)
+	if err := rules.check(e.name(), events); err != nil {
 		return err
 	}
 	table := c.tableOf(e)
-	for _, event := range c.retry.dropSuperseded(events) {
+	for _, event := range rules.dropSuperseded(events) {
 		message, err := e.message(c.ctx(), event, table)
 		if err != nil {
 			return err
 		}
-		attempt := c.retry.attemptAt(event)
+		attempt := rules.attemptAt(event)
 		if e.handover == nil {
-			attempt.Struct, attempt.Table = e.value.Type(), table
+			attempt.Struct = e.value.Type()
 		}
 		c.tx.stage(event, message, attempt)
 	}
@@ -246,6 +261,9 @@ func (c *call) stage(e *entity) error {
 // If no write of the entity was attempted, it only drops those that hooks recorded.
 func (c *call) undoUnstaged(e *entity) bool {
 	events := journal.Unstored(e.recorder, c.tx.ledger)
+	if len(events) == 0 {
+		return false
+	}
 	cascadeFailed := e.inCascade && c.db.Error != nil
 	attempted := !c.db.DryRun && !e.revisited && (e.outcome != passedOver || cascadeFailed)
 	if !attempted {
@@ -256,9 +274,10 @@ func (c *call) undoUnstaged(e *entity) bool {
 		}
 		return false
 	}
-	events = c.retry.dropSuperseded(events)
+	rules := c.rulesFor(e)
+	events = rules.dropSuperseded(events)
 	for _, event := range events {
-		event.Miss(c.retry.attemptAt(event))
+		event.Miss(rules.attemptAt(event))
 	}
 	return len(events) > 0
 }

@@ -119,6 +119,7 @@ func (w writer) watchDefaultTransaction(db *gorm.DB) {
 
 func (w writer) start(db *gorm.DB) {
 	w.watchDefaultTransaction(db)
+	inheritRefusal(db)
 	tx, inTransaction := transactionOf(db.Statement.ConnPool, w.stores)
 	s := statement{db, w.op}
 	if db.Error == nil && s.mayHaveEvents() {

@@ -3,6 +3,7 @@ package gormplugin
 import (
 	"database/sql"
 	"fmt"
+	"weak"
 
 	"gorm.io/gorm"
 
@@ -40,13 +41,17 @@ func EmitAlone(db *gorm.DB, event outbox.Event, options ...outbox.Option) error 
 // It takes the place of tx.Statement.ConnPool.(*sql.Tx). Commit through GORM.
 func SQLTx(tx *gorm.DB) (*sql.Tx, error) {
 	pool := unprepared(tx.Statement.ConnPool)
-	if watched, ok := pool.(*watchedTx); ok {
+	watched, isWatched := pool.(*watchedTx)
+	if isWatched {
 		if err := watched.transaction().stopBatching(tx.Statement.Context); err != nil {
 			return nil, err
 		}
 		pool = unprepared(watched.ConnPool)
 	}
 	if raw, ok := pool.(*sql.Tx); ok {
+		if isWatched {
+			watched.state.ledger.setHandle(weak.Make(raw))
+		}
 		return raw, nil
 	}
 	return nil, fmt.Errorf("gormbox: the handle is on a %T, not on a *sql.Tx", pool)

@@ -2,12 +2,9 @@ package gormplugin
 
 import (
 	"fmt"
-	"slices"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
-
-	"github.com/gormbox/gormbox/internal/journal"
 )
 
 // An Exec, or a write without a model, has events only through For. Its row count is all that tells its outcome.
@@ -35,14 +32,8 @@ func (w writer) finishExec(db *gorm.DB) {
 // Its rows are read after the callbacks have ended.
 func refuseRawWrite(db *gorm.DB) {
 	s := statement{db, executing}
-	for _, h := range handoversOf(db.Statement) {
-		entities, _ := h.entities(s) // The next write reports a wrong entity.
-		hasEvents := slices.ContainsFunc(entities, func(e *entity) bool {
-			return e.recorder != nil && journal.AwaitsWrite(e.recorder)
-		})
-		if hasEvents && s.proceeds() && outlineOf(db.Statement.SQL.String()).writeVerb().text != "" {
-			_ = db.AddError(uncountedError())
-		}
+	if handoversOf(db.Statement).haveEvents(s) && s.proceeds() && outlineOf(db.Statement.SQL.String()).writeVerb().text != "" {
+		_ = db.AddError(uncountedError())
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/gormbox/gormbox/internal/callers"
 	"github.com/gormbox/gormbox/internal/journal"
 )
 
@@ -37,8 +38,19 @@ func (h handovers) ModifyStatement(stmt *gorm.Statement) {
 	if _, err := storesOf(stmt.DB); err != nil {
 		_ = stmt.AddError(err)
 	}
+	if callers.Include(associationSetDepth, callers.AssociationSet) && h.haveEvents(statement{stmt.DB, executing}) {
+		refuseAssociationSet(stmt)
+	}
 	earlier, _ := stmt.Clauses[handoverClause].Expression.(handovers)
 	stmt.Clauses[handoverClause] = clause.Clause{Expression: slices.Concat(earlier, h)}
+}
+
+// haveEvents reports whether any of the entities has events that await a write.
+func (h handovers) haveEvents(s statement) bool {
+	return slices.ContainsFunc(h, func(one *handover) bool {
+		entities, _ := one.entities(s) // The next write reports a wrong entity.
+		return slices.ContainsFunc(entities, func(e *entity) bool { return e.recorder != nil && journal.AwaitsWrite(e.recorder) })
+	})
 }
 
 // handover is one call of [For]. The statements of a session share it.

@@ -27,6 +27,8 @@ type ledger struct {
 	inserted   int   // how many of the staged events have been handed out for an INSERT
 	doomed     error // why the transaction must not commit
 	savepoints savepoints
+	handle     journal.Handle
+	adopted    []adoptedEvent
 }
 
 // stagedEvent has its message beside the entry, as the key and the payload's ID hold for this write only.
@@ -34,6 +36,25 @@ type stagedEvent struct {
 	entry   *entry
 	message outbox.Message
 	write   int // it rises with each write that is sealed
+}
+
+// adoptedEvent is one that the transaction found in the outbox. It was in doubt, and a rollback makes it so again.
+type adoptedEvent struct {
+	entry *entry
+	from  journal.Transaction
+}
+
+// Handle implements [journal.Transaction].
+func (l *ledger) Handle() journal.Handle {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.handle
+}
+
+func (l *ledger) setHandle(handle journal.Handle) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.handle = handle
 }
 
 // CallerOwned implements [journal.Transaction].
@@ -47,6 +68,22 @@ func (l *ledger) stage(event *entry, message outbox.Message, attempt journal.Att
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.staged = append(l.staged, stagedEvent{entry: event, message: message})
+}
+
+// adopt follows events that need no INSERT.
+func (l *ledger) adopt(events []*entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, event := range events {
+		l.adopted = append(l.adopted, adoptedEvent{event, event.Transaction()})
+		event.Stage(l, event.Attempt())
+	}
+}
+
+func (l *ledger) hasSavepoint(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.savepoints.index(name) >= 0
 }
 
 func (l *ledger) hasUnsealed() bool {
@@ -126,8 +163,11 @@ func (l *ledger) committed() bool {
 	for _, event := range l.staged {
 		event.entry.Commit()
 	}
+	for _, event := range l.adopted {
+		event.entry.Commit()
+	}
 	hadEvents := len(l.staged) > 0
-	l.staged, l.sealed, l.inserted, l.savepoints = nil, 0, 0, nil
+	l.staged, l.sealed, l.inserted, l.savepoints, l.adopted = nil, 0, 0, nil, nil
 	return hadEvents
 }
 
@@ -171,6 +211,12 @@ func (l *ledger) undoSinceLocked(point savepoint) {
 	for _, event := range l.staged[point.staged:] {
 		event.entry.RollBack(l)
 	}
+	for _, event := range l.adopted {
+		if event.entry.StagedIn(l) {
+			event.entry.Stage(event.from, event.entry.Attempt())
+		}
+	}
+	l.adopted = nil
 	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
 	l.sealed = min(l.sealed, point.staged)
 }

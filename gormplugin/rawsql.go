@@ -70,3 +70,11 @@ func matchQuery(update string, vars []any) (query string, queryVars []any) {
 		strings.TrimRight(update[rest.start:], "; \t\r\n") + "\nFOR UPDATE"
 	return query, slices.Concat(vars[:min(set.varsBefore, len(vars))], vars[min(rest.varsBefore, len(vars)):])
 }
+
+var plainStatement = regexp.MustCompile(`(?i)^\s*(?:SELECT|INSERT|UPDATE|DELETE|WITH|SET\s+LOCAL)\b`)
+
+// staysInTransaction reports a statement that is sure to leave the transaction and its savepoints as they are.
+func staysInTransaction(sql string) bool { return plainStatement.MatchString(sql) && isSingle(sql) }
+
+// isSingle reports that sql is sure to be one statement. It takes even a quoted semicolon for the start of another.
+func isSingle(sql string) bool { return !strings.Contains(strings.TrimRight(sql, "; \t\r\n"), ";") }

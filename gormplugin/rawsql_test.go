@@ -24,3 +24,14 @@ func TestMatchQuery(t *testing.T) {
 		}
 	}
 }
+
+func TestStaysInTransaction(t *testing.T) {
+	for sql, want := range map[string]bool{
+		" select 1;\n": true, "WITH a AS (SELECT 1) DELETE FROM t": true, "SET LOCAL role = 'a'": true,
+		"SELECT 1; COMMIT": false, "SET autocommit = 1": false, "CALL p()": false, "TRUNCATE t": false, "selection": false,
+	} {
+		if staysInTransaction(sql) != want {
+			t.Errorf("%q: want %t", sql, want)
+		}
+	}
+}

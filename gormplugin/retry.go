@@ -16,10 +16,14 @@ import (
 //  4. Rules 2 and 3 spare the events of hooks, which record again by themselves, and those in doubt, which may have been
 //     committed. Such a replaceable event gives way to its repetition: a hook's event of the same name, or for one in
 //     doubt an equal event. Otherwise it is stored only by a repeat of its write.
+//  5. Any other write fails on an event in doubt that no hook recorded, as it may or may not write that event's change.
 type retryRules struct {
 	statement statement
 	// hooksSince is the journal's clock when the outermost GORM call began. Later entries count as recorded by hooks.
 	hooksSince uint64
+
+	// table is the one that the entity is written to, if that is known.
+	table string
 
 	write journal.Signature // of the statement; read it through signature
 }
@@ -33,14 +37,16 @@ func (r *retryRules) signature() journal.Signature {
 }
 
 func (r *retryRules) repeatsWriteOf(event *entry) bool {
-	return r.signature().Repeats(event.Attempt().Write)
+	earlier := event.Attempt()
+	otherTable := r.table != "" && earlier.Table != "" && r.table != earlier.Table
+	return !otherTable && r.signature().Repeats(earlier.Write)
 }
 
 func (r *retryRules) recordedByHookNow(event *entry) bool { return event.Order > r.hooksSince }
 
 // attemptAt describes this write, for an event to remember.
 func (r *retryRules) attemptAt(event *entry) journal.Attempt {
-	return journal.Attempt{Write: r.signature(), ByHook: event.Attempt().ByHook || r.recordedByHookNow(event)}
+	return journal.Attempt{Write: r.signature(), Table: r.table, ByHook: event.Attempt().ByHook || r.recordedByHookNow(event)}
 }
 
 // replaceable reports an event that falls under rule 4.
@@ -48,7 +54,7 @@ func replaceable(event *entry) bool { return event.Attempt().ByHook || event.InD
 
 const reloadOrClear = "reload it, or call its ClearEvents, before you write it again"
 
-// check applies rules 1 to 3 to one entity's events, and reports any that could not be encoded.
+// check applies rules 1 to 3 and 5 to one entity's events, and reports any that could not be encoded.
 // model names the entity in errors.
 func (r *retryRules) check(model string, events []*entry) error {
 	undone := "" // the name of the latest undone event
@@ -73,7 +79,38 @@ func (r *retryRules) check(model string, events []*entry) error {
 			undone = name
 		}
 	}
+	if event := r.unsettled(events); event != nil {
+		return fmt.Errorf("%w: the %s's %q went into a *sql.Tx whose end cannot be seen, and this is a different write; "+
+			"call its ClearEvents after a commit, and reload it after a rollback",
+			ErrStaleEvents, model, event.Message.EventType)
+	}
 	return nil
+}
+
+// unsettled returns the first event that falls under rule 5, or nil.
+func (r *retryRules) unsettled(events []*entry) *entry {
+	if !slices.ContainsFunc(events, (*entry).InDoubt) {
+		return nil
+	}
+	newByName := groupNew(events)
+	for _, event := range events {
+		if event.InDoubt() && !event.Attempt().ByHook && r.takeSuccessor(event, newByName) == nil && !r.repeatsWriteOf(event) {
+			return event
+		}
+	}
+	return nil
+}
+
+// groupNew returns the events that have had no write yet, by name.
+func groupNew(events []*entry) map[string][]*entry {
+	byName := map[string][]*entry{}
+	for _, event := range events {
+		if event.State() == journal.Recorded {
+			name := event.Message.EventType
+			byName[name] = append(byName[name], event)
+		}
+	}
+	return byName
 }
 
 // dropSuperseded applies rule 4 to one entity's events, and returns those that this write stores. It reuses the slice.
@@ -81,15 +118,7 @@ func (r *retryRules) dropSuperseded(events []*entry) []*entry {
 	if !slices.ContainsFunc(events, replaceable) {
 		return events
 	}
-	newByName := map[string][]*entry{}
-	for _, event := range events {
-		if event.State() == journal.Recorded {
-			name := event.Message.EventType
-			newByName[name] = append(newByName[name], event)
-		}
-	}
-	hasNew := len(newByName) > 0
-
+	newByName := groupNew(events)
 	kept := events[:0]
 	for _, event := range events {
 		if !replaceable(event) {
@@ -106,7 +135,7 @@ func (r *retryRules) dropSuperseded(events []*entry) []*entry {
 			event.Drop()
 		case r.repeatsWriteOf(event):
 			kept = append(kept, event)
-		case event.InDoubt() && !hasNew:
+		case event.InDoubt() && !event.Attempt().ByHook:
 			// It stays on the entity, for a write that does repeat its own.
 		default:
 			event.Drop()

@@ -68,7 +68,8 @@ func TestRetryCheck(t *testing.T) {
 		"another open transaction":    {setPaid, []*entry{stagedIn(open, "paid")}, "still open"},
 		"an abandoned transaction":    {setPaid, []*entry{stagedIn(abandoned, "paid")}, ""},
 		"abandoned, and not repeated": {setFailed, []*entry{stagedIn(abandoned, "paid")}, "a different write"},
-		"the caller's transaction":    {setFailed, []*entry{stagedIn(&ledger{}, "paid"), recorded("failed")}, ""},
+		"the caller's transaction":    {setFailed, []*entry{stagedIn(&ledger{}, "paid"), recorded("failed")}, "cannot be seen"},
+		"the same, repeated":          {journal.WholeRow, []*entry{stagedIn(&ledger{}, "paid"), recorded("failed")}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rules := retryRules{write: test.write, hooksSince: hooksSince}
@@ -107,7 +108,7 @@ func TestDropSuperseded(t *testing.T) {
 		"in doubt, repeated":              {setPaid, []*entry{inDoubt()}, []string{"old"}, journal.Staged},
 		"in doubt, recorded again":        {setPaid, []*entry{inDoubt(), recorded("a")}, []string{"new"}, journal.Dropped},
 		"in doubt, another write":         {setFailed, []*entry{inDoubt()}, nil, journal.Staged},
-		"in doubt, another write's event": {setFailed, []*entry{inDoubt(), recorded("b")}, []string{"new"}, journal.Dropped},
+		"in doubt, another write's event": {setFailed, []*entry{inDoubt(), recorded("b")}, []string{"new"}, journal.Staged},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rules, old := retryRules{write: test.write, hooksSince: hooksSince}, test.events[0]

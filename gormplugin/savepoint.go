@@ -15,7 +15,8 @@ const (
 )
 
 var savepointStatement = regexp.MustCompile(
-	"(?i)^\\s*(SAVEPOINT|RELEASE|ROLLBACK)\\s+(?:(?:WORK|TRANSACTION)\\s+)?(?:TO\\s+)?(?:SAVEPOINT\\s+)?[\"`']?([^\\s\"`';]+)")
+	`(?is)^(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*` + // leading comments
+		"(SAVEPOINT|RELEASE|ROLLBACK)\\s+(?:(?:WORK|TRANSACTION)\\s+)?(?:TO\\s+)?(?:SAVEPOINT\\s+)?[\"`']?([^\\s\"`';]+)")
 
 // parseSavepoint reports whether sql is about a savepoint, and what it does to which.
 func parseSavepoint(sql string) (verb savepointVerb, name string, ok bool) {

@@ -59,7 +59,7 @@ var callerOwnedStates sync.Map
 
 func callerOwnedState(tx *sql.Tx, store *dialects.Store) *txState {
 	key := weak.Make(tx)
-	state, found := callerOwnedStates.LoadOrStore(key, &txState{store: store})
+	state, found := callerOwnedStates.LoadOrStore(key, &txState{store: store, ledger: ledger{handle: key}})
 	if !found {
 		runtime.AddCleanup(tx, func(key weak.Pointer[sql.Tx]) { callerOwnedStates.Delete(key) }, key)
 	}

@@ -97,16 +97,20 @@ func encode(event Event, e *journal.Entry[Message]) (err error) {
 	}
 	m := &e.Message
 	m.EventType = event.EventName()
-	if encoder, ok := event.(Encoder); ok {
-		payload, contentType, err := encoder.MarshalEvent()
-		m.Payload, m.ContentType = bytes.Clone(payload), cmp.Or(contentType, "application/octet-stream")
-		return err
-	}
-	m.ContentType = ContentTypeJSON
-	m.Payload, err = json.Marshal(event)
+	m.Payload, m.ContentType, err = marshal(event)
 	if err != nil {
 		return err
 	}
-	e.WithID, err = idPatch(value, m.Payload)
+	_, isEncoder := event.(Encoder)
+	e.WithID, err = idPatch(value, isEncoder, m.Payload)
 	return err
+}
+
+func marshal(event any) (payload []byte, contentType string, err error) {
+	if encoder, ok := event.(Encoder); ok {
+		payload, contentType, err = encoder.MarshalEvent()
+		return bytes.Clone(payload), cmp.Or(contentType, "application/octet-stream"), err
+	}
+	payload, err = json.Marshal(event)
+	return payload, ContentTypeJSON, err
 }

@@ -17,7 +17,7 @@ type guard struct{}
 
 // CreateClauses implements [schema.CreateClausesInterface].
 func (g guard) CreateClauses(field *schema.Field) []clause.Interface {
-	guardAssociations(field.Schema) // This is the one moment at which nothing else uses the schema.
+	guardFields(field.Schema) // This is the one moment at which nothing else uses the schema.
 	return []clause.Interface{g}
 }
 
@@ -38,12 +38,31 @@ func (guard) MergeClause(*clause.Clause) {}
 
 // ModifyStatement implements [gorm.StatementModifier]. GORM calls it just before it sends the SQL.
 func (guard) ModifyStatement(stmt *gorm.Statement) {
-	if stmt.Plugins[journal.PluginName] != nil || stmt.DryRun || stmt.Error != nil {
+	if !lacksPlugin(stmt.DB) {
 		return
 	}
 	if hasEvents(reflect.ValueOf(stmt.Model)) || hasEvents(reflect.ValueOf(stmt.Dest)) {
-		_ = stmt.AddError(fmt.Errorf("%w: the %s has events to store", journal.ErrNotRegistered, stmt.Schema.Name))
+		_ = stmt.AddError(notRegisteredError(stmt.Schema))
 	}
+}
+
+// lacksPlugin reports a write that is about to run without the plugin.
+func lacksPlugin(db *gorm.DB) bool {
+	return db.Plugins[journal.PluginName] == nil && !db.DryRun && db.Error == nil
+}
+
+func notRegisteredError(model *schema.Schema) error {
+	return fmt.Errorf("%w: the %s has events to store", journal.ErrNotRegistered, model.Name)
+}
+
+// addressable returns value, or a copy if that has no address.
+func addressable(value reflect.Value) reflect.Value {
+	if value.CanAddr() {
+		return value
+	}
+	duplicate := reflect.New(value.Type()).Elem()
+	duplicate.Set(value)
+	return duplicate
 }
 
 // hasEvents reports whether a struct, or any of a slice, has events that await a write.
@@ -60,11 +79,7 @@ func latestEvents(value reflect.Value) (latest []*journal.Entry[Message]) {
 		}
 	case reflect.Struct:
 		for _, path := range journal.Paths[Message](value.Type()) {
-			if !value.CanAddr() {
-				duplicate := reflect.New(value.Type()).Elem()
-				duplicate.Set(value)
-				value = duplicate
-			}
+			value = addressable(value)
 			log := journal.LogAt[Message](value, path)
 			if log != nil && journal.AwaitsWrite(log) {
 				latest = append(latest, journal.Latest(log))

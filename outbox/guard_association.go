@@ -17,28 +17,6 @@ import (
 // Association mode unlinks rows through a blank model, so no callback sees the entities, and none can store their
 // events. GORM touches them only through their schema's accessors, which is where such a call is made to fail.
 
-func guardAssociations(model *schema.Schema) {
-	for _, field := range model.Fields {
-		if field.DBName != "" {
-			guardDelete(model, field)
-		} else {
-			guardReplace(model, field)
-		}
-	}
-}
-
-// guardDelete fails Association.Delete when that reads a key of an owner or a child that has events.
-func guardDelete(model *schema.Schema, field *schema.Field) {
-	valueOf := field.ValueOf
-	field.ValueOf = func(ctx context.Context, entity reflect.Value) (any, bool) {
-		value, zero := valueOf(ctx, entity)
-		if zero || !isKey(model, field) || !hasEvents(entity) || !callers.Include(3, callers.AssociationDelete) {
-			return value, zero
-		}
-		return refusedKey{value: value, model: model, ofArgument: !callers.Include(2, callers.AssociationDelete)}, false
-	}
-}
-
 // isKey reports a field of the primary key, or one that refers to a parent.
 func isKey(model *schema.Schema, field *schema.Field) bool {
 	return field.PrimaryKey || slices.ContainsFunc(model.Relationships.BelongsTo, func(parent *schema.Relationship) bool {
@@ -46,7 +24,8 @@ func isKey(model *schema.Schema, field *schema.Field) bool {
 	})
 }
 
-// refusedKey is a key that fails the statement which it is put into.
+// refusedKey is a key that Association.Delete has read from an owner or a child that has events.
+// It fails the statement which it is put into.
 type refusedKey struct {
 	value any
 	model *schema.Schema

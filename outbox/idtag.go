@@ -16,14 +16,14 @@ import (
 
 // idPatch returns a function that gives the payload with a key in its empty ID fields, or nil if there are none.
 //
-// Only encoding/json and the event's own marshalers know where a field ends up in the JSON.
+// Only encoding/json and the event's own marshalers know where a field ends up in the payload.
 // So the function sets the fields in a private copy of the event, and marshals that.
-func idPatch(event reflect.Value, payload []byte) (func(id string) ([]byte, error), error) {
+func idPatch(event reflect.Value, isEncoder bool, payload []byte) (func(id string) ([]byte, error), error) {
 	if !contentsOf(event.Type()).mayHoldID() {
 		return nil, nil
 	}
 	var paths []string
-	snapshot, err := copyEvent(event, func(path string, _ reflect.Value) error {
+	snapshot, err := copyEvent(event, isEncoder, func(path string, _ reflect.Value) error {
 		if !slices.Contains(paths, path) {
 			paths = append(paths, path)
 		}
@@ -32,9 +32,9 @@ func idPatch(event reflect.Value, payload []byte) (func(id string) ([]byte, erro
 	if err != nil || len(paths) == 0 {
 		return nil, err
 	}
-	byPointer := event.CanAddr()
+	original := recordedEvent{value: snapshot, byPointer: event.CanAddr(), isEncoder: isEncoder, payload: payload, idPaths: paths}
 	return func(id string) ([]byte, error) {
-		filled, err := fillIDs(snapshot, byPointer, payload, paths, id)
+		filled, err := original.fillIDs(id)
 		if err != nil {
 			return nil, fmt.Errorf("%w %s: %w", ErrInvalidEvent, snapshot.Type(), err)
 		}
@@ -42,24 +42,44 @@ func idPatch(event reflect.Value, payload []byte) (func(id string) ([]byte, erro
 	}, nil
 }
 
-// fillIDs sets the fields at one path after another, and checks that each shows in the JSON.
-func fillIDs(event reflect.Value, byPointer bool, payload []byte, paths []string, id string) ([]byte, error) {
-	marshal := func(event reflect.Value) ([]byte, error) {
-		if byPointer { // Marshalers with a pointer receiver run only then.
-			event = event.Addr()
-		}
-		return json.Marshal(event.Interface())
+// recordedEvent is a private copy of an event that has empty ID fields.
+type recordedEvent struct {
+	value                reflect.Value
+	byPointer, isEncoder bool
+	payload              []byte
+	idPaths              []string
+}
+
+func (r recordedEvent) marshal(event reflect.Value) ([]byte, error) {
+	// Marshalers with a pointer receiver run only for a pointer.
+	if r.byPointer {
+		event = event.Addr()
 	}
-	again, err := marshal(event)
-	if err != nil {
+	payload, _, err := marshal(event.Interface())
+	return payload, err
+}
+
+// checkUnchanged fails if the event's own code reads something that the copy shares, and that has changed.
+func (r recordedEvent) checkUnchanged() error {
+	if !r.isEncoder && !contentsOf(r.value.Type()).opaque {
+		return nil
+	}
+	again, err := r.marshal(r.value)
+	if err == nil && !bytes.Equal(again, r.payload) {
+		return errors.New(`its payload has changed since Record, so outbox:"id" cannot be filled in: give it values that nothing changes, or set the ID yourself`)
+	}
+	return err
+}
+
+// fillIDs sets the fields at one path after another, and checks that each shows in the payload.
+func (r recordedEvent) fillIDs(id string) (payload []byte, err error) {
+	if err := r.checkUnchanged(); err != nil {
 		return nil, err
 	}
-	if !bytes.Equal(again, payload) {
-		return nil, errors.New(`its JSON has changed since Record, so outbox:"id" cannot be filled in: give it values that nothing changes, or set the ID yourself`)
-	}
-	for _, path := range paths {
+	event, payload := r.value, r.payload
+	for _, path := range r.idPaths {
 		changed := false
-		event, err = copyEvent(event, func(at string, field reflect.Value) error {
+		event, err = copyEvent(event, r.isEncoder, func(at string, field reflect.Value) error {
 			if at != path {
 				return nil
 			}
@@ -72,20 +92,20 @@ func fillIDs(event reflect.Value, byPointer bool, payload []byte, paths []string
 		if err != nil {
 			return nil, err
 		}
-		filled, err := marshal(event)
+		filled, err := r.marshal(event)
 		if err != nil {
 			return nil, err
 		}
 		if changed && bytes.Equal(filled, payload) {
-			return nil, notInJSON(path)
+			return nil, notInPayload(path)
 		}
 		payload = filled
 	}
 	return payload, nil
 }
 
-func notInJSON(path string) error {
-	return fmt.Errorf(`the field %s is tagged outbox:"id" but is not part of the JSON: give it a member of its own, or remove the tag`, path)
+func notInPayload(path string) error {
+	return fmt.Errorf(`the field %s is tagged outbox:"id" but is not part of the payload: give it a member of its own, or remove the tag`, path)
 }
 
 // setID parses a key into a field.
@@ -119,12 +139,12 @@ func setID(field reflect.Value, id string) error {
 
 // copyEvent copies what the event's JSON is made from, and calls visit for each empty ID field of the copy.
 // A path names the struct fields that lead to it, so the elements of a slice or a map share one.
-func copyEvent(event reflect.Value, visit func(path string, field reflect.Value) error) (reflect.Value, error) {
+func copyEvent(event reflect.Value, isEncoder bool, visit func(path string, field reflect.Value) error) (reflect.Value, error) {
 	c := copier{visit: visit, open: map[reference]bool{}}
 	if event.CanAddr() {
 		c.open[reference{event.Addr().Pointer(), event.Addr().Type()}] = true
 	}
-	copied := c.copy(event, "", false)
+	copied := c.copy(event, "", isEncoder)
 	return copied, c.err
 }
 
@@ -190,13 +210,16 @@ func (c *copier) detach(value reflect.Value, path string, custom bool) {
 }
 
 func (c *copier) detachField(field reflect.StructField, value reflect.Value, path string, custom bool) {
-	path = strings.TrimPrefix(path+"."+field.Name, ".")
+	if path != "" {
+		path += "."
+	}
+	path += field.Name
 	// The copy is ours to write, unexported fields included.
 	value = reflect.NewAt(field.Type, value.Addr().UnsafePointer()).Elem()
 	switch {
 	case c.err != nil:
 	case isID(field) && !inJSON(field) && !custom:
-		c.err = notInJSON(path)
+		c.err = notInPayload(path)
 	case isID(field) && value.IsZero():
 		c.err = c.visit(path, value)
 	case inJSON(field), custom && contentsOf(field.Type).id: // A marshaler can read any field.
@@ -243,6 +266,8 @@ func inJSON(field reflect.StructField) bool {
 type contents struct {
 	id, interfaces bool
 	marshaler      bool // the type itself has one
+	// opaque says that some part may have methods that encoding/json calls.
+	opaque bool
 }
 
 func (c contents) mayHoldID() bool { return c.id || c.interfaces }
@@ -253,11 +278,15 @@ func contentsOf(typ reflect.Type) contents {
 	if known, ok := knownContents.Load(typ); ok {
 		return known.(contents)
 	}
-	pointer := reflect.PointerTo(typ)
-	found := contents{marshaler: pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())}
+	found := contents{marshaler: hasMarshaler(typ)}
 	found.search(typ, map[reflect.Type]bool{})
 	knownContents.Store(typ, found)
 	return found
+}
+
+func hasMarshaler(typ reflect.Type) bool {
+	pointer := reflect.PointerTo(typ)
+	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 func (c *contents) search(typ reflect.Type, seen map[reflect.Type]bool) {
@@ -265,6 +294,8 @@ func (c *contents) search(typ reflect.Type, seen map[reflect.Type]bool) {
 		return
 	}
 	seen[typ] = true
+	hasIsZero := reflect.PointerTo(typ).Implements(reflect.TypeFor[interface{ IsZero() bool }]())
+	c.opaque = c.opaque || hasIsZero || hasMarshaler(typ) || typ.Kind() == reflect.Interface
 	switch typ.Kind() {
 	case reflect.Interface:
 		c.interfaces = true

@@ -1,6 +1,10 @@
 package journal
 
-import "reflect"
+import (
+	"database/sql"
+	"reflect"
+	"weak"
+)
 
 // State is where an entry is in its life. The package comment draws the transitions.
 type State uint8
@@ -24,16 +28,22 @@ type Transaction interface {
 	CallerOwned() bool
 	// Abandoned reports that database/sql has rolled it back, because its context ended.
 	Abandoned() bool
+	// Handle identifies its *sql.Tx if the application has that, and is zero otherwise.
+	Handle() Handle
 }
+
+// Handle identifies a *sql.Tx without keeping it alive.
+type Handle = weak.Pointer[sql.Tx]
 
 // Attempt describes a write that tried to store an entry.
 type Attempt struct {
 	Write Signature
 	// ByHook says that a hook recorded the entry during the write, and so will record it again on a retry.
 	ByHook bool
-	// Struct and Table say what was written, if the entry was found in that struct.
+	// Table is the table that was written, if that is known.
+	Table string
+	// Struct is the type that was written, if the entry was found in it.
 	Struct reflect.Type
-	Table  string
 }
 
 // Entry is one event of an entity. Copies of the entity share their entries, and so their states.
@@ -66,6 +76,14 @@ func (e *Entry[M]) AwaitsWrite() bool { return e.state == Recorded || e.state ==
 
 // StagedIn reports whether tx holds the entry.
 func (e *Entry[M]) StagedIn(tx Transaction) bool { return e.state == Staged && e.tx == tx }
+
+// Transaction returns the transaction that holds a [Staged] entry, or nil.
+func (e *Entry[M]) Transaction() Transaction { return e.tx }
+
+// StagedOn reports whether the entry is staged on that *sql.Tx, with GORM or without.
+func (e *Entry[M]) StagedOn(handle Handle) bool {
+	return e.state == Staged && handle != Handle{} && e.tx.Handle() == handle
+}
 
 // InDoubt reports that the entry is staged in the caller's own transaction, which may or may not have committed.
 func (e *Entry[M]) InDoubt() bool { return e.state == Staged && e.tx.CallerOwned() }

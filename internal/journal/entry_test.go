@@ -4,6 +4,7 @@ import "testing"
 
 type fakeTx struct{ callerOwned, abandoned bool }
 
+func (tx *fakeTx) Handle() Handle    { return Handle{} }
 func (tx *fakeTx) CallerOwned() bool { return tx.callerOwned }
 func (tx *fakeTx) Abandoned() bool   { return tx.abandoned }
 

@@ -58,14 +58,15 @@ func TestTransactionSendsItsEventsTogether(t *testing.T) {
 
 		early := with(&Order{}, "recorded first, written last")
 		require.NoError(t, db.Transaction(func(tx *gorm.DB) error {
-			for i := range 3 {
-				require.ErrorIs(t, tx.First(&Item{}).Error, gorm.ErrRecordNotFound)
-				require.NoError(t, tx.Save(with(&Order{}, fmt.Sprint(i))).Error)
-			}
+			require.NoError(t, tx.Exec("DELETE FROM items;").Error)
 			require.Error(t, tx.Transaction(func(tx *gorm.DB) error {
 				require.NoError(t, tx.Save(with(&Order{}, "undone")).Error)
 				return errBoom
 			}))
+			for i := range 3 {
+				require.ErrorIs(t, tx.First(&Item{}).Error, gorm.ErrRecordNotFound)
+				require.NoError(t, tx.Save(with(&Order{}, fmt.Sprint(i))).Error)
+			}
 			return tx.Save(early).Error
 		}))
 		require.EqualValues(t, 1, inserts.Swap(0))
@@ -224,5 +225,58 @@ func TestKeyFunctionSeesTheContextOfEachWrite(t *testing.T) {
 			got = append(got, fmt.Sprintln(m.Topic, m.Key, string(m.Payload)))
 		}
 		require.Equal(t, []string{"items {items a/1} {\"id\":1}\n", "items {items b/1} {\"id\":1}\n", "keyless { } {\"id\":0}\n"}, got)
+	})
+}
+
+func TestRollbackToASavepointByAnyRoute(t *testing.T) {
+	const rollBack = "ROLLBACK TO SAVEPOINT s"
+	by := func(route func(a *app, tx *gorm.DB)) func(*app) {
+		return func(a *app) {
+			a.NoError(a.db.Transaction(func(tx *gorm.DB) error {
+				a.ok(tx.Save(with(&Order{}, "kept")))
+				a.ok(tx.SavePoint("s"))
+				a.ok(tx.Save(with(&Order{}, "undone")))
+				route(a, tx)
+				return nil
+			}))
+			a.Equal(1, a.rows("1 = 1"))
+			a.stored("kept")
+		}
+	}
+	cases := map[string]func(*app){
+		"a comment": by(func(a *app, tx *gorm.DB) { a.ok(tx.Exec("/* why */ " + rollBack)) }),
+		"Find":      by(func(a *app, tx *gorm.DB) { a.ok(tx.Raw(rollBack).Find(&[]int{})) }),
+		"SQLTx": by(func(a *app, tx *gorm.DB) {
+			raw, err := gormplugin.SQLTx(tx)
+			a.NoError(err)
+			_, err = raw.Exec(rollBack)
+			a.NoError(err)
+		}),
+		"after a failure": by(func(a *app, tx *gorm.DB) {
+			a.Error(tx.Session(&gorm.Session{}).Table("missing").Find(&[]Item{}).Error)
+			a.ok(tx.RollbackTo("s"))
+		}),
+	}
+	t.Parallel()
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		db := open(t, d, "default")
+		for name, run := range cases {
+			t.Run(name, func(t *testing.T) { run(newApp(t, d, db)) })
+		}
+	})
+}
+
+func TestNoEventWaitsOnceRowsCommitByThemselves(t *testing.T) {
+	t.Parallel()
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		db := open(t, d, "default")
+		for _, statement := range []string{"COMMIT", "ROLLBACK", "CREATE TABLE extra (id int)"} {
+			a := newApp(t, d, db)
+			a.undone(func(tx *gorm.DB) *gorm.DB {
+				a.ok(tx.Exec(statement))
+				return tx.Save(with(&Order{}, "a"))
+			})
+			a.Len(a.messages(), a.rows("1 = 1"), statement)
+		}
 	})
 }

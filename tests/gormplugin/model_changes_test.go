@@ -55,9 +55,6 @@ type subject struct {
 	mapped *markedEntity
 	// suspect says that it may hold events of a write that was not seen to commit. Only then may a write refuse it.
 	suspect bool
-	// unseenRollback says that a *sql.Tx was rolled back since it was loaded. The plugin cannot
-	// tell that from a commit, so only a full Save is sure to store the events of that transaction.
-	unseenRollback bool
 	// unrepeatable says that no write could repeat what the open transaction did to it:
 	// it was loaded there, or association mode changed its items. A rollback then calls for a reload.
 	unrepeatable bool
@@ -99,8 +96,7 @@ func (a *application) load(t *rapid.T, s *subject) {
 	}
 }
 
-func (s *subject) drawWrite(t *rapid.T, writes map[string]func() error) func() error {
-	maps.DeleteFunc(writes, func(name string, _ func() error) bool { return s.unseenRollback && !strings.HasPrefix(name, "Save") })
+func drawWrite(t *rapid.T, writes map[string]func() error) func() error {
 	return writes[rapid.SampledFrom(slices.Sorted(maps.Keys(writes))).Draw(t, "write")]
 }
 
@@ -120,7 +116,7 @@ func (a *application) change(t *rapid.T) {
 func (a *application) write(t *rapid.T, s *subject) {
 	db, order, entity := a.handle(), s.model, s.mapped
 	if order != nil {
-		a.done(t, s, s.drawWrite(t, map[string]func() error{
+		a.done(t, s, drawWrite(t, map[string]func() error{
 			"Save":            func() error { return db.Save(order).Error },
 			"Save a copy":     func() error { return db.Save(new(*order)).Error },
 			"Save a slice":    func() error { return db.Save([]*Order{order}).Error },
@@ -130,7 +126,7 @@ func (a *application) write(t *rapid.T, s *subject) {
 		return
 	}
 	row := markedRow{ID: entity.id, Status: entity.marks}
-	a.done(t, s, s.drawWrite(t, map[string]func() error{
+	a.done(t, s, drawWrite(t, map[string]func() error{
 		"Save":        func() error { return db.Clauses(gormplugin.For(entity)).Save(&row).Error },
 		"Save a copy": func() error { return db.Clauses(gormplugin.For(new(*entity))).Save(&row).Error },
 		"Update":      func() error { return db.Clauses(gormplugin.For(entity)).Model(&row).Update("status", row.Status).Error },
@@ -182,7 +178,7 @@ func (a *application) relink(t *rapid.T) {
 		err = association.Append(item)
 	} else {
 		record(items[0], "-"+items[0].Name)
-		err = s.drawWrite(t, map[string]func() error{
+		err = drawWrite(t, map[string]func() error{
 			"Delete":  func() error { return association.Delete(items[0]) },
 			"Replace": func() error { return association.Replace(items[1:]) },
 		})()
@@ -224,10 +220,8 @@ func (a *application) end(t *rapid.T, commit bool) {
 		end = a.commit
 	}
 	require.NoError(t, end())
-	unseenRollback := a.ownTx && !commit
 	a.tx, a.ownTx = nil, false
 	for _, s := range a.subjects {
-		s.unseenRollback = s.unseenRollback || unseenRollback
 		mustReload := s.unrepeatable && !commit
 		s.suspect, s.unrepeatable = s.suspect || !commit, false
 		if mustReload {
