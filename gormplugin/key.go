@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gormbox/gormbox/internal/journal"
 )
 
 // primaryKey returns the values of the entity's primary key, or nil if that is not set.
@@ -30,8 +32,12 @@ func (e *entity) ownKey(ctx context.Context) []any {
 	}
 	values, set := make([]any, len(e.schema.PrimaryFields)), false
 	for i, field := range e.schema.PrimaryFields {
+		readCtx := journal.PluginRead
+		if field.Serializer != nil { // Only a serializer uses the context.
+			readCtx = ctx
+		}
 		var zero bool
-		values[i], zero = field.ValueOf(ctx, e.value)
+		values[i], zero = field.ValueOf(readCtx, e.value)
 		set = set || !zero
 	}
 	if !set {

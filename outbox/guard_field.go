@@ -31,7 +31,7 @@ func guardColumn(model *schema.Schema, field *schema.Field) {
 	valueOf, set := field.ValueOf, field.Set
 	field.ValueOf = func(ctx context.Context, entity reflect.Value) (any, bool) {
 		value, zero := valueOf(ctx, entity)
-		if !hasUnattendedEvents(entity) {
+		if ctx == journal.PluginRead || !hasUnattendedEvents(entity) {
 			return value, zero
 		}
 		switch above := callers.Nearest(); {

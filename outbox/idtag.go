@@ -203,8 +203,8 @@ func (c *copier) detach(value reflect.Value, path string, custom bool) {
 			c.detach(value.Index(i), path, custom)
 		}
 	case reflect.Struct:
-		for i := range value.NumField() {
-			c.detachField(typ.Field(i), value.Field(i), path, custom)
+		for _, field := range contentsOf(typ).fields {
+			c.detachField(field, value.Field(field.Index[0]), path, custom)
 		}
 	}
 }
@@ -268,6 +268,8 @@ type contents struct {
 	marshaler      bool // the type itself has one
 	// opaque says that some part may have methods that encoding/json calls.
 	opaque bool
+	// fields are those of a struct that are an ID, or more than a number or a string.
+	fields []reflect.StructField
 }
 
 func (c contents) mayHoldID() bool { return c.id || c.interfaces }
@@ -280,6 +282,15 @@ func contentsOf(typ reflect.Type) contents {
 	}
 	found := contents{marshaler: hasMarshaler(typ)}
 	found.search(typ, map[reflect.Type]bool{})
+	if typ.Kind() == reflect.Struct {
+		for i := range typ.NumField() {
+			field := typ.Field(i)
+			isScalar := field.Type.Kind() <= reflect.Complex128 || field.Type.Kind() == reflect.String
+			if isID(field) || !isScalar {
+				found.fields = append(found.fields, field)
+			}
+		}
+	}
 	knownContents.Store(typ, found)
 	return found
 }

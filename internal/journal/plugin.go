@@ -1,9 +1,17 @@
 package journal
 
-import "errors"
+import (
+	"context"
+	"errors"
+)
 
 // PluginName is the plugin's name in a gorm.DB.
 const PluginName = "gormbox"
+
+// PluginRead is the context in which the plugin reads an entity's fields. A recorder's checks let it pass at no cost.
+var PluginRead = context.WithValue(context.Background(), pluginReadKey{}, true)
+
+type pluginReadKey struct{}
 
 // The plugin exports these errors. A recorder's own checks return them too.
 var (
