@@ -52,6 +52,9 @@ func (s *Store) Status(ctx context.Context) (outbox.Status, error) {
 			return err
 		})
 	}
+	if err == nil {
+		err = s.addTopics(ctx, &status)
+	}
 	return status, err
 }
 

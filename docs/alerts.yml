@@ -18,6 +18,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The oldest undelivered event is {{ $value | humanizeDuration }} old"
+      - alert: OutboxTopicIsBehind
+        expr: max by (job, topic) (gormbox_topic_oldest_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest undelivered event of {{ $labels.topic }} is {{ $value | humanizeDuration }} old"
       - alert: OutboxPublishesFail
         expr: sum by (job, topic) (rate(gormbox_publish_failures_total[5m])) > 0
         for: 10m

@@ -47,7 +47,7 @@ type State string
 const (
 	// Pending events are next in line.
 	Pending State = "pending"
-	// Held events have failed, and are retried.
+	// Held events have failed and are retried, or are set aside untried while their topic fails or is slow.
 	Held State = "held"
 	// Waiting events are behind a held or dead event of their key.
 	Waiting State = "waiting"
@@ -61,6 +61,9 @@ const (
 
 // States lists all states, in the order that an event passes through them.
 func States() []State { return []State{Pending, Delayed, Waiting, Held, Dead, Delivered} }
+
+// UndeliveredStates lists the states of events that are due and not delivered.
+func UndeliveredStates() []State { return []State{Pending, Waiting, Held, Dead} }
 
 // RetryableStates lists the states that [Admin.Retry] takes. The first is its default.
 func RetryableStates() []State { return []State{Dead, Held} }
@@ -83,7 +86,40 @@ type Status struct {
 	Counts     map[State]Count
 	// OldestAge is how long ago the oldest pending, held, waiting or dead event was stored.
 	OldestAge time.Duration
+	// Topics lists up to 20 topics that have undelivered events: the worst health first, and then the oldest.
+	Topics []TopicStatus
+	// MoreTopics is how many more were seen.
+	MoreTopics int
 }
+
+// TopicStatus sums up a topic's undelivered events. A state with over 10,000 events in the whole outbox is sampled:
+// its counts are estimates, an age can be too low, and a topic with few events in it can be missed.
+type TopicStatus struct {
+	Topic  string
+	Health TopicHealth
+	// Counts has those of the [UndeliveredStates] that the topic has events in.
+	Counts    map[State]Count
+	OldestAge time.Duration
+	// LastError is that of an event that shows the health, and empty if the topic is flowing or behind.
+	LastError string
+}
+
+// TopicHealth says how a topic's delivery goes.
+type TopicHealth string
+
+// The kinds of health, from the best to the worst. A topic has the worst that applies.
+const (
+	// TopicFlowing means that none of the others applies.
+	TopicFlowing TopicHealth = "flowing"
+	// TopicBehind means that an event is over a minute old, or that no forwarder runs.
+	TopicBehind TopicHealth = "behind"
+	// TopicSlow means that events are set aside because publishes take long.
+	TopicSlow TopicHealth = "slow"
+	// TopicFailing means that events have failed and are retried, or are set aside because others have.
+	TopicFailing TopicHealth = "failing"
+	// TopicHasDeadLetters means that events wait for an operator.
+	TopicHasDeadLetters TopicHealth = "dead"
+)
 
 // Owned counts the partitions of a forwarder. For "" it counts those that have no owner.
 func (s Status) Owned(forwarder string) (n int) {

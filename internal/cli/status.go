@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,7 @@ func (a *app) status() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Show the counts, the oldest event's age and the forwarders",
+		Short:   "Show the counts, the oldest event's age, the topics' health and the forwarders",
 		Example: "  gormbox status --max-age 1m --max-dead 0   # exits with 3 if either is exceeded",
 		Args:    cobra.NoArgs,
 	}
@@ -68,6 +69,7 @@ func (a *app) printStatus(status outbox.Status) error {
 	if status.OldestAge > 0 {
 		rows = append(rows, []string{"oldest", display.Age(status.OldestAge)})
 	}
+	rows = append(rows, topicRows(status)...)
 	rows = append(rows, nil, []string{"FORWARDER", "PARTITIONS"})
 	for _, name := range status.Forwarders {
 		rows = append(rows, []string{name, strconv.Itoa(status.Owned(name))})
@@ -83,16 +85,60 @@ func (a *app) printStatus(status outbox.Status) error {
 	return a.printTable(append([][]string{{health.Summary}, nil}, rows...)...)
 }
 
-// statusJSON has a member for each state, beside the fixed ones.
-func statusJSON(status outbox.Status, health display.Health) map[string]any {
-	out := map[string]any{"health": health.Level, "oldest_age_seconds": status.OldestAge.Seconds(), "unowned_partitions": status.Owned("")}
-	estimated, forwarders := []outbox.State{}, []forwarderJSON{}
-	for _, state := range outbox.States() {
-		out[string(state)] = status.Counts[state].N
-		if status.Counts[state].Estimated {
+// topicRows returns a table of the topics, after an empty line.
+func topicRows(status outbox.Status) [][]string {
+	if len(status.Topics) == 0 {
+		return nil
+	}
+	header := []string{"TOPIC", "HEALTH"}
+	for _, state := range outbox.UndeliveredStates() {
+		header = append(header, strings.ToUpper(string(state)))
+	}
+	rows := [][]string{nil, append(header, "OLDEST", "LAST ERROR")}
+	for _, topic := range status.Topics {
+		row := []string{topic.Topic, string(topic.Health)}
+		for _, state := range outbox.UndeliveredStates() {
+			row = append(row, display.Count(topic.Counts[state]))
+		}
+		rows = append(rows, append(row, display.Age(topic.OldestAge), fmt.Sprintf("%.160s", topic.LastError)))
+	}
+	if status.MoreTopics > 0 {
+		rows = append(rows, []string{fmt.Sprintf("and %d more", status.MoreTopics)})
+	}
+	return rows
+}
+
+// countsJSON has a member for each state, and lists those that are estimates.
+func countsJSON(counts map[outbox.State]outbox.Count, states []outbox.State) map[string]any {
+	out, estimated := map[string]any{}, []outbox.State{}
+	for _, state := range states {
+		out[string(state)] = counts[state].N
+		if counts[state].Estimated {
 			estimated = append(estimated, state)
 		}
 	}
+	out["estimated"] = estimated
+	return out
+}
+
+func topicsJSON(topics []outbox.TopicStatus) []map[string]any {
+	list := []map[string]any{}
+	for _, topic := range topics {
+		out := countsJSON(topic.Counts, outbox.UndeliveredStates())
+		out["topic"], out["health"], out["last_error"] = topic.Topic, topic.Health, topic.LastError
+		out["oldest_age_seconds"] = topic.OldestAge.Seconds()
+		list = append(list, out)
+	}
+	return list
+}
+
+// statusJSON has a member for each state, beside the fixed ones.
+func statusJSON(status outbox.Status, health display.Health) map[string]any {
+	out := countsJSON(status.Counts, outbox.States())
+	out["health"], out["summary"] = health.Level, health.Summary
+	out["oldest_age_seconds"], out["unowned_partitions"] = status.OldestAge.Seconds(), status.Owned("")
+	out["topics"], out["more_topics"] = topicsJSON(status.Topics), status.MoreTopics
+	forwarders := []forwarderJSON{}
 	for _, name := range status.Forwarders {
 		forwarder := forwarderJSON{name, []int{}}
 		for _, partition := range status.Partitions {
@@ -102,6 +148,6 @@ func statusJSON(status outbox.Status, health display.Health) map[string]any {
 		}
 		forwarders = append(forwarders, forwarder)
 	}
-	out["estimated"], out["forwarders"] = estimated, forwarders
+	out["forwarders"] = forwarders
 	return out
 }

@@ -91,20 +91,51 @@ type Health struct {
 	Level, Summary string
 }
 
-// HealthOf says in one sentence whether events flow.
+// HealthOf says whether events flow, and names the topics that do not.
 func HealthOf(status outbox.Status) Health {
 	counts := status.Counts
 	switch {
 	case len(status.Forwarders) == 0 && Backlog(status) > 0:
 		return Health{"critical", "No forwarder is running, and events are waiting."}
 	case counts[outbox.Dead].N > 0:
-		return Health{"critical", "Dead letters need a retry or a discard."}
+		return Health{"critical", "Dead letters need a retry or a discard." + troubledTopics(status)}
+	case troubledTopics(status) != "":
+		return Health{"warning", "Some events are held." + troubledTopics(status)}
 	case counts[outbox.Held].N > 0:
-		return Health{"warning", "Some events have failed and are being retried."}
+		return Health{"warning", "Some events are held."}
 	case len(status.Forwarders) == 0:
 		return Health{"warning", "No forwarder is running."}
 	case status.OldestAge > time.Minute:
 		return Health{"warning", "Delivery is behind."}
 	}
 	return Health{"ok", "Events are flowing."}
+}
+
+// troubledTopics gives a sentence for each kind of trouble, with a space before it.
+func troubledTopics(status outbox.Status) (sentences string) {
+	for _, kind := range []struct {
+		health    outbox.TopicHealth
+		one, many string
+	}{
+		{outbox.TopicHasDeadLetters, "has dead letters", "have dead letters"},
+		{outbox.TopicFailing, "is failing", "are failing"},
+		{outbox.TopicSlow, "is slow", "are slow"},
+	} {
+		var names []string
+		for _, topic := range status.Topics {
+			if topic.Health == kind.health {
+				names = append(names, strconv.Quote(topic.Topic))
+			}
+		}
+		switch len(names) {
+		case 0:
+		case 1:
+			sentences += fmt.Sprintf(" The topic %s %s.", names[0], kind.one)
+		case 2:
+			sentences += fmt.Sprintf(" The topics %s and %s %s.", names[0], names[1], kind.many)
+		default:
+			sentences += fmt.Sprintf(" The topics %s, %s and more %s.", names[0], names[1], kind.many)
+		}
+	}
+	return sentences
 }

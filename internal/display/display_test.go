@@ -12,6 +12,16 @@ func TestFormats(t *testing.T) {
 		{`é "🦆"\x1b[2J\u009b\u202e\xff\n`, Line("é \"🦆\"\x1b[2J\u009b\u202e\xff\n")},
 		{"a\n\tb\\r", Block("a\n\tb\r")},
 		{"~1,234,567", Count(outbox.Count{N: 1234567, Estimated: true})},
+		{`Some events are held. The topics "a", "b" and more are failing. The topic "d\n" is slow.`, HealthOf(outbox.Status{
+			Forwarders: []string{"one"},
+			Topics: []outbox.TopicStatus{
+				{Topic: "a", Health: outbox.TopicFailing},
+				{Topic: "b", Health: outbox.TopicFailing},
+				{Topic: "c", Health: outbox.TopicFailing},
+				{Topic: "d\n", Health: outbox.TopicSlow},
+				{Topic: "e", Health: outbox.TopicFlowing},
+			},
+		}).Summary},
 		{"100", Count(outbox.Count{N: 100})},
 		{"1 d 2 h", Age(26*time.Hour + time.Minute)},
 	} {

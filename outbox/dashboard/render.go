@@ -26,7 +26,7 @@ var (
 
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"line": display.Line, "count": display.Count, "age": display.Age, "time": display.Time, "key": display.Key, "states": outbox.States,
-		"mark":   encodeEntry,
+		"mark": encodeEntry, "undelivered": outbox.UndeliveredStates,
 		"style":  func() template.CSS { return template.CSS(style) },
 		"script": func() template.JS { return template.JS(script) },
 	}).ParseFS(files, "templates/*.html"))

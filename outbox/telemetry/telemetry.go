@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -21,10 +20,7 @@ import (
 )
 
 const (
-	scope = "github.com/gormbox/gormbox"
-	// maxTopics bounds the values of the topic label. Later topics share otherTopics.
-	maxTopics     = 100
-	otherTopics   = "_other"
+	scope         = "github.com/gormbox/gormbox"
 	statusTimeout = 5 * time.Second
 )
 
@@ -43,9 +39,7 @@ type Telemetry struct {
 	publishes, failures, deadLetters metric.Int64Counter
 	owned                            metric.Int64UpDownCounter
 	latency                          metric.Float64Histogram
-
-	mu     sync.Mutex
-	topics map[string]attribute.KeyValue
+	topics                           topicLabels
 }
 
 // New makes the instruments. The gauges ask admin at each collection; without one they are left out.
@@ -53,7 +47,7 @@ func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 	meter := cmp.Or(config.MeterProvider, otel.GetMeterProvider()).Meter(scope)
 	t := &Telemetry{
 		tracer: cmp.Or(config.TracerProvider, otel.GetTracerProvider()).Tracer(scope),
-		system: cmp.Or(config.System, "gormbox"), topics: map[string]attribute.KeyValue{},
+		system: cmp.Or(config.System, "gormbox"),
 	}
 	var errs [7]error
 	t.publishes, errs[0] = meter.Int64Counter("gormbox.publishes", metric.WithDescription("Events that the broker confirmed."))
@@ -69,17 +63,18 @@ func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 			return nil
 		}))
 	if admin != nil {
-		errs[5] = watch(meter, admin)
+		errs[5] = watch(meter, admin, &t.topics)
 	}
 	return t, errors.Join(errs[:]...)
 }
 
-func watch(meter metric.Meter, admin outbox.Admin) error {
+func watch(meter metric.Meter, admin outbox.Admin, labels *topicLabels) error {
 	events, err1 := meter.Int64ObservableGauge("gormbox.events", metric.WithDescription("Events in the outbox, by state."))
 	oldest, err2 := meter.Float64ObservableGauge("gormbox.oldest.age", metric.WithUnit("s"),
 		metric.WithDescription("Age of the oldest event that is due and not delivered."))
 	unowned, err3 := meter.Int64ObservableGauge("gormbox.partitions.unowned", metric.WithDescription("Partitions without a live forwarder."))
-	_, err4 := meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
+	topics, err4 := newTopicGauges(meter, labels)
+	_, err5 := meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
 		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 		defer cancel()
 		status, err := admin.Status(ctx)
@@ -92,24 +87,10 @@ func watch(meter metric.Meter, admin outbox.Admin) error {
 		}
 		observer.ObserveFloat64(oldest, status.OldestAge.Seconds())
 		observer.ObserveInt64(unowned, int64(status.Owned("")))
+		topics.observe(observer, status.Topics)
 		return nil
-	}, events, oldest, unowned)
-	return errors.Join(err1, err2, err3, err4)
-}
-
-func (t *Telemetry) topic(m *outbox.Message) attribute.KeyValue {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	label, known := t.topics[m.Topic]
-	switch {
-	case known:
-	case len(t.topics) < maxTopics:
-		label = attribute.String("topic", m.Topic)
-		t.topics[m.Topic] = label
-	default:
-		label = attribute.String("topic", otherTopics)
-	}
-	return label
+	}, events, oldest, unowned, topics.events, topics.health, topics.oldest)
+	return errors.Join(err1, err2, err3, err4, err5)
 }
 
 var errPanicked = errors.New("the publisher panicked")
@@ -128,7 +109,7 @@ func (t *Telemetry) Wrap(next outbox.Publisher) outbox.Publisher {
 }
 
 func (t *Telemetry) count(ctx context.Context, m *outbox.Message, err error) {
-	topic := t.topic(m)
+	topic := t.topics.of(m.Topic)
 	if err != nil {
 		t.failures.Add(ctx, 1, metric.WithAttributes(topic, errorType(err)))
 		return
@@ -151,7 +132,7 @@ func errorType(err error) attribute.KeyValue {
 
 // DeadLetter implements [outbox.Observer].
 func (t *Telemetry) DeadLetter(m *outbox.Message) {
-	t.deadLetters.Add(context.Background(), 1, metric.WithAttributes(t.topic(m)))
+	t.deadLetters.Add(context.Background(), 1, metric.WithAttributes(t.topics.of(m.Topic)))
 }
 
 // Owns implements [outbox.Observer].

@@ -54,6 +54,11 @@ func TestIncident(t *testing.T) {
 	testenv.AwaitCount(t, o, outbox.Dead, 2)
 	require.Subset(t, decode[map[string]any](t, gormbox(exitUnhealthy, "status", "--json", "--max-dead", "0")),
 		map[string]any{"dead": 2.0, "waiting": 8.0, "health": "critical", "unowned_partitions": 0.0})
+	require.Regexp(t, `(?s)The topic "orders" has dead letters.*\norders +dead +0 +8 +0 +2 .*bind a queue`, gormbox(0, "status"))
+	topics := decode[struct{ Topics []map[string]any }](t, gormbox(0, "status", "--json")).Topics
+	require.Subset(t, topics[0], map[string]any{"topic": "orders", "health": "dead", "dead": 2.0, "waiting": 8.0})
+	_, duringIncident := get(t, base+"/metrics", "")
+	require.Contains(t, duringIncident, `gormbox_topic_health{health="dead",topic="orders"} 1`)
 	id := decode[[]entryJSON](t, gormbox(0, "dead", "list", "--json"))[0].ID
 	require.Regexp(t, `(?s)bind a queue to the exchange .* "orders".*waiting behind +4`, gormbox(0, "dead", "show", id))
 
@@ -71,7 +76,7 @@ func TestIncident(t *testing.T) {
 		require.Equal(t, http.StatusOK, status)
 	}
 	_, scrape := get(t, base+"/metrics", "")
-	checkAlerts(t, scrape)
+	checkAlerts(t, duringIncident, scrape)
 	require.NoError(t, forwarder.Terminate())
 	require.Contains(t, gormbox(0, "status"), "No forwarder is running")
 
@@ -82,8 +87,8 @@ func TestIncident(t *testing.T) {
 	}
 }
 
-// checkAlerts checks the shipped rules, and that a real scrape has the series that they use.
-func checkAlerts(t *testing.T, scrape string) {
+// checkAlerts checks the shipped rules, and that real scrapes have the series that they use.
+func checkAlerts(t *testing.T, scrapes ...string) {
 	path, err := filepath.Abs("../../docs/alerts.yml")
 	require.NoError(t, err)
 	rules, err := os.ReadFile(path)
@@ -91,11 +96,11 @@ func checkAlerts(t *testing.T, scrape string) {
 	series := regexp.MustCompile(`(gormbox_\w+)(?:\{([^}]*)\})?`).FindAllStringSubmatch(string(rules), -1)
 	require.NotEmpty(t, series)
 	for _, match := range series {
-		require.Regexp(t, `(?m)^`+match[1]+`\b.*`+match[2], scrape)
+		require.Regexp(t, `(?m)^`+match[1]+`\b.*`+match[2], strings.Join(scrapes, ""))
 	}
 	for _, args := range [][]string{{"check", "rules", path}, {"check", "metrics"}} {
 		promtool := testenv.Tool(t, "promtool", "usr/bin/promtool", args...)
-		promtool.Stdin = strings.NewReader(scrape)
+		promtool.Stdin = strings.NewReader(scrapes[0])
 		output, err := promtool.CombinedOutput()
 		require.NoError(t, err, "%s", output)
 	}

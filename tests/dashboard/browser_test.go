@@ -74,6 +74,8 @@ func TestOperatorRepairsAnIncident(t *testing.T) {
 	o, repaired := troubled(t, 60)
 	b := browse(t, o)
 	b.do(chromedp.Navigate(b.url), see("Dead letters need"), see("peak"))
+	require.Regexp(t, `orders\s+dead letters\s+0\s+60\s+0\s+60\s.*<img`,
+		read(b, chromedp.Evaluate[string](`document.querySelector("#topics tbody").innerText`)))
 	background := read(b, chromedp.Evaluate[string]("getComputedStyle(document.body).backgroundColor"))
 	require.Equal(t, "rgb(245, 246, 248)", background, "the style passes the content policy")
 
@@ -105,7 +107,7 @@ func takeScreenshots(t *testing.T) {
 			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia,
 				emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 			require.NoError(t, err)
-			b.do(chromedp.EmulateViewport(1200, 700), chromedp.Navigate(b.url+query))
+			b.do(chromedp.EmulateViewport(1200, 860), chromedp.Navigate(b.url+query))
 			picture := read(b, chromedp.CaptureScreenshot())
 			require.NoError(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o644))
 		}
@@ -117,6 +119,9 @@ func takeScreenshots(t *testing.T) {
 			if time.Sleep(20 * time.Millisecond); m.Key.ID == "17" && time.Since(start) > 45*time.Second {
 				return outbox.Permanent(errors.New("nats: maximum payload exceeded"))
 			}
+			if m.Topic == "invoices" && time.Since(start) > 30*time.Second {
+				return errors.New(`nats: no stream takes the subject "invoices"`)
+			}
 			return nil
 		}), outbox.RelayConfig{Name: name, Concurrency: 4, Retention: time.Hour})
 	}
@@ -125,6 +130,9 @@ func takeScreenshots(t *testing.T) {
 		for i := range messages {
 			messages[i].EventType, messages[i].Payload = "order.paid", fmt.Appendf(nil, `{"order_id":%d,"cents":%d}`, i, 1999+second)
 		}
+		messages = append(messages,
+			outbox.Message{Key: outbox.Key{Type: "invoices", ID: fmt.Sprint(second)}, EventType: "invoice.sent", Payload: []byte("{}")},
+			outbox.Message{Key: outbox.Key{Type: "customers", ID: fmt.Sprint(second)}, EventType: "customer.joined", Payload: []byte("{}")})
 		require.NoError(t, o.Put(t.Context(), messages...))
 		b.do(chromedp.Sleep(time.Second), chromedp.Navigate(b.url))
 	}

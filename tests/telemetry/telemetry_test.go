@@ -76,6 +76,47 @@ func TestMetricsHaveBoundedLabels(t *testing.T) {
 	}
 	require.Equal(t, map[string]int64{
 		"gormbox.publishes": 150, "gormbox.delivery.duration": 150, "gormbox.publish.failures": 1, "gormbox.dead_letters": 1,
+		"gormbox.topic.events": 1, "gormbox.topic.health": 1,
 		"gormbox.events": 1, "gormbox.events.lost": 0, "gormbox.partitions.owned": 1, "gormbox.partitions.unowned": 0,
 	}, totals)
+}
+
+// fixedStatus is an outbox whose status a test sets.
+type fixedStatus struct {
+	outbox.Admin
+	status outbox.Status
+}
+
+func (f *fixedStatus) Status(context.Context) (outbox.Status, error) { return f.status, nil }
+
+func TestTopicGaugesNameTroubleWithinABound(t *testing.T) {
+	admin, reader := &fixedStatus{}, sdkmetric.NewManualReader()
+	_, err := telemetry.New(admin, telemetry.Config{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))})
+	require.NoError(t, err)
+	held := func(health outbox.TopicHealth, topics ...string) map[string]int64 {
+		admin.status.Topics = nil
+		for _, topic := range topics {
+			admin.status.Topics = append(admin.status.Topics,
+				outbox.TopicStatus{Topic: topic, Health: health, Counts: map[outbox.State]outbox.Count{outbox.Held: {N: 2}}})
+		}
+		var collected metricdata.ResourceMetrics
+		require.NoError(t, reader.Collect(t.Context(), &collected))
+		byLabel := map[string]int64{}
+		for _, m := range collected.ScopeMetrics[0].Metrics {
+			if m.Name == "gormbox.topic.events" {
+				for _, point := range m.Data.(metricdata.Gauge[int64]).DataPoints {
+					topic, _ := point.Attributes.Value("topic")
+					byLabel[topic.AsString()] += point.Value
+				}
+			}
+		}
+		return byLabel
+	}
+	for _, health := range []outbox.TopicHealth{outbox.TopicFlowing, outbox.TopicFailing} {
+		for i := range 100 {
+			topic := string(health) + strconv.Itoa(i)
+			require.Equal(t, map[string]int64{topic: 2}, held(health, topic))
+		}
+		require.Equal(t, map[string]int64{"_other": 4}, held(health, "a", "b"))
+	}
 }

@@ -1,0 +1,201 @@
+package dialects
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gormbox/gormbox/internal/relay"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+const (
+	maxStatusTopics = 20
+	// A state with more events than topicSample is read in windows that are spread over its positions.
+	topicSample, topicWindow = 10_000, 500
+	// behindAfter is the age from which a topic that has no failure is behind.
+	behindAfter = time.Minute
+)
+
+// sampledEvent is what the status by topic reads of an event.
+type sampledEvent struct {
+	seq   int64
+	topic string
+	age   time.Duration
+	// health is what the event shows of its topic.
+	health outbox.TopicHealth
+	tried  bool
+	// weight is how many events it stands for. It is zero for one that was looked for, and not drawn.
+	weight float64
+}
+
+// topicTally sums up a topic's sampled events.
+type topicTally struct {
+	outbox.TopicStatus
+	// witness is the event whose error explains the health best.
+	witness sampledEvent
+}
+
+// addTopics fills in the topics of a status that has its counts and forwarders.
+func (s *Store) addTopics(ctx context.Context, status *outbox.Status) error {
+	tallies := map[string]*topicTally{}
+	for _, state := range outbox.UndeliveredStates() {
+		total := status.Counts[state]
+		if total.N == 0 {
+			continue
+		}
+		err := s.inspect(ctx, outbox.Filter{State: state}, exact, func(on session, q query) error {
+			events, complete, err := on.sampleEvents(q, total.N)
+			tally(tallies, state, events, outbox.Count{N: total.N, Estimated: !complete})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, t := range tallies {
+		t.Health = t.witness.health
+		if t.Health == outbox.TopicFlowing && (t.OldestAge > behindAfter || len(status.Forwarders) == 0) {
+			t.Health = outbox.TopicBehind
+		}
+	}
+	worst := slices.SortedFunc(maps.Values(tallies), func(a, b *topicTally) int {
+		return cmp.Or(severity(b.Health)-severity(a.Health), cmp.Compare(b.OldestAge, a.OldestAge), cmp.Compare(a.Topic, b.Topic))
+	})
+	status.MoreTopics = max(0, len(worst)-maxStatusTopics)
+	for _, t := range worst[:len(worst)-status.MoreTopics] {
+		if t.witness.health != outbox.TopicFlowing {
+			err := s.pool(ctx).each([]any{&t.LastError}, nil, "SELECT last_error FROM {parked} WHERE seq = ?", t.witness.seq)
+			if err != nil {
+				return err
+			}
+		}
+		status.Topics = append(status.Topics, t.TopicStatus)
+	}
+	return nil
+}
+
+func severity(health outbox.TopicHealth) int {
+	return slices.Index([]outbox.TopicHealth{
+		outbox.TopicFlowing, outbox.TopicBehind, outbox.TopicSlow, outbox.TopicFailing, outbox.TopicHasDeadLetters,
+	}, health)
+}
+
+// tally adds one state's events to their topics. If they are a sample, the topics share the total by weight.
+func tally(tallies map[string]*topicTally, state outbox.State, events []sampledEvent, total outbox.Count) {
+	weights, allWeight := map[string]float64{}, 0.0
+	for _, event := range events {
+		t := tallies[event.topic]
+		if t == nil {
+			t = &topicTally{outbox.TopicStatus{Topic: event.topic, Counts: map[outbox.State]outbox.Count{}}, event}
+			tallies[event.topic] = t
+		}
+		t.OldestAge = max(t.OldestAge, event.age)
+		worse := severity(event.health) - severity(t.witness.health)
+		if worse > 0 || worse == 0 && (event.tried || !t.witness.tried) {
+			t.witness = event
+		}
+		weights[event.topic] += event.weight
+		allWeight += event.weight
+	}
+	for topic, weight := range weights {
+		if total.Estimated {
+			weight *= float64(total.N) / max(allWeight, 1)
+		}
+		tallies[topic].Counts[state] = outbox.Count{N: max(1, int64(math.Round(weight))), Estimated: total.Estimated}
+	}
+}
+
+// sampleEvents returns all the events of a state that has about so many or, if those are too many, some of them.
+func (s session) sampleEvents(q query, about int64) (events []sampledEvent, complete bool, err error) {
+	if about <= topicSample {
+		events, err = s.readSample(q.state, 1, q.inState+" ORDER BY seq LIMIT ?", topicSample+1)
+		if err != nil || len(events) <= topicSample {
+			return events, true, err
+		}
+	}
+	events, err = s.sampleEvenly(q)
+	if err != nil {
+		return nil, false, err
+	}
+	// A small topic falls between the windows. It is among the newest events if it is still written to,
+	// and among those that are due last if it has just failed.
+	likely := []string{q.inState + " ORDER BY seq DESC LIMIT ?"}
+	if q.state == outbox.Held {
+		likely = append(likely, " FROM (SELECT seq AS due_seq FROM {parked} WHERE due_at IS NOT NULL ORDER BY due_at DESC LIMIT ?) latest"+
+			" JOIN {parked} e ON seq = due_seq")
+	}
+	for _, from := range likely {
+		found, err := s.readSample(q.state, 0, from, 4*topicWindow)
+		if err != nil {
+			return nil, false, err
+		}
+		events = append(events, found...)
+	}
+	return events, false, nil
+}
+
+// sampleEvenly reads windows at even distances, from the oldest event on.
+func (s session) sampleEvenly(q query) (events []sampledEvent, _ error) {
+	const windows = topicSample / topicWindow
+	width, err := s.width(q, q.after, q.upTo)
+	if err != nil {
+		return nil, err
+	}
+	stride, cursor := width/windows+1, q.after
+	for range 2 * windows { // Each era can add one.
+		window, err := s.readSample(q.state, 1, q.inState+" AND seq > ? ORDER BY seq LIMIT ?", cursor, topicWindow)
+		if err != nil || len(window) < topicWindow {
+			return append(events, window...), err
+		}
+		lowest, highest := window[0].seq, window[len(window)-1].seq
+		cursor = max(highest, lowest+stride-1)
+		for i := range window {
+			window[i].weight = float64(cursor-lowest+1) / float64(highest-lowest+1)
+		}
+		events = append(events, window...)
+	}
+	return events, nil
+}
+
+// readSample reads the events that a FROM clause yields, and leaves out those that are not in the state.
+func (s session) readSample(state outbox.State, weight float64, from string, args ...any) (events []sampledEvent, _ error) {
+	ofState := "state, attempts, SUBSTR(last_error, 1, " + strconv.Itoa(max(len(relay.TopicFails), len(relay.TopicIsSlow))) + ")"
+	if state == outbox.Pending {
+		ofState = "'pending', 0, ''"
+	}
+	var (
+		m             outbox.Message
+		seq, attempts int64
+		now, storedAt *int64
+		found, reason string
+	)
+	err := s.each([]any{&seq, &m.Topic, &m.Key.Type, &m.EventType, &now, &storedAt, &found, &attempts, &reason}, func() {
+		if found == string(state) {
+			events = append(events, sampledEvent{
+				seq: seq, topic: m.TopicOrDefault(), age: timeOf(now).Sub(timeOf(storedAt)),
+				health: healthShown(state, attempts, reason), tried: attempts > 0, weight: weight,
+			})
+		}
+	}, "SELECT seq, topic, aggregate_type, event_type, {micros {now}}, {micros created_at}, "+ofState+from, args...)
+	return events, err
+}
+
+func healthShown(state outbox.State, attempts int64, lastError string) outbox.TopicHealth {
+	switch {
+	case state == outbox.Dead:
+		return outbox.TopicHasDeadLetters
+	case state != outbox.Held:
+		return outbox.TopicFlowing
+	case attempts > 0, strings.HasPrefix(lastError, relay.TopicFails):
+		return outbox.TopicFailing
+	case strings.HasPrefix(lastError, relay.TopicIsSlow):
+		return outbox.TopicSlow
+	}
+	return outbox.TopicFlowing // It has just been released.
+}
