@@ -23,7 +23,7 @@ var (
 // maxDecorators bounds the search, which may meet a cycle.
 const maxDecorators = 8
 
-// refuseStock returns an error for a stock publisher, also for one inside decorators.
+// refuseStock returns an error for a stock publisher, also for one inside decorators or a [RoutingPublisher].
 func refuseStock(publisher message.Publisher) error {
 	return findStock(reflect.ValueOf(publisher), maxDecorators)
 }
@@ -31,6 +31,13 @@ func refuseStock(publisher message.Publisher) error {
 func findStock(value reflect.Value, depth int) error {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
+	}
+	if value.Kind() == reflect.Slice && depth >= 0 {
+		for i := range value.Len() {
+			if err := findStock(value.Index(i), depth-1); err != nil {
+				return err
+			}
+		}
 	}
 	if value.Kind() != reflect.Struct || depth < 0 || strings.HasPrefix(value.Type().PkgPath(), ownPackage+"/") {
 		return nil
@@ -42,7 +49,7 @@ func findStock(value reflect.Value, depth int) error {
 		}
 	}
 	for i := range value.NumField() {
-		if field := value.Field(i); field.Type().Implements(publisherType) {
+		if field := value.Field(i); field.Type().Implements(publisherType) || field.Type() == reflect.SliceOf(publisherType) {
 			if err := findStock(field, depth-1); err != nil {
 				return err
 			}

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -21,7 +20,6 @@ import (
 	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/outbox/telemetry"
 	"github.com/gormbox/gormbox/watermilladapter"
-	"github.com/gormbox/gormbox/watermilladapter/broker"
 )
 
 const defaultMetricsAddress = "127.0.0.1:9464"
@@ -29,6 +27,7 @@ const defaultMetricsAddress = "127.0.0.1:9464"
 func (a *app) forward() *cobra.Command {
 	var (
 		brokerURL, address string
+		routes             []string
 		config             watermilladapter.Config
 		cloudEvents        watermilladapter.CloudEvents
 	)
@@ -38,6 +37,7 @@ func (a *app) forward() *cobra.Command {
 	}
 	flags, relay := cmd.Flags(), &config.Relay
 	flags.StringVar(&brokerURL, "broker", "", "amqp://…, kafka://…, nats://… or redis://…")
+	flags.StringArrayVar(&routes, "route", nil, "`TOPIC,PREFIX*=URL` sends those topics to that broker, and --broker takes the rest; repeat it for more")
 	flags.StringVar(&address, "metrics-listen", defaultMetricsAddress, "the address of /metrics, /healthz and /readyz")
 	flags.StringVar(&relay.Name, "name", "", "this forwarder's name (default the host's)")
 	flags.IntVar(&relay.Concurrency, "concurrency", 0, "the most publishes in flight (default 512)")
@@ -52,7 +52,7 @@ func (a *app) forward() *cobra.Command {
 	flags.StringVar(&cloudEvents.Prefix, "cloudevents-prefix", "", `the start of the attributes' names (default "ce_")`)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if strings.TrimSpace(brokerURL) == "" {
+		if blank(brokerURL) && len(routes) == 0 {
 			return usageError("name the broker with --broker or GORMBOX_BROKER")
 		}
 		store, err := a.open(false)
@@ -71,18 +71,18 @@ func (a *app) forward() *cobra.Command {
 			return err
 		}
 		defer listener.Close()
-		return runForwarder(cmd.Context(), store, brokerURL, config, listener)
+		publisher, err := openBrokers(brokerURL, routes, relay.Logger)
+		if err != nil {
+			return usageError("%w", err)
+		}
+		defer closeWithin(2*time.Second, publisher.Close)
+		return runForwarder(cmd.Context(), store, publisher, config, listener)
 	}
 	return cmd
 }
 
-func runForwarder(ctx context.Context, store *dialects.Store, brokerURL string, config watermilladapter.Config, listener net.Listener) error {
+func runForwarder(ctx context.Context, store *dialects.Store, publisher message.Publisher, config watermilladapter.Config, listener net.Listener) error {
 	log := config.Relay.Logger
-	publisher, err := broker.NewPublisher(brokerURL, watermill.NewSlogLogger(log))
-	if err != nil {
-		return usageError("%w", err)
-	}
-	defer closeWithin(2*time.Second, publisher.Close)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
