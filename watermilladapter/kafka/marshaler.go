@@ -28,6 +28,18 @@ func (k keyed) Marshal(topic string, msg *message.Message) (*sarama.ProducerMess
 	if value, ok := record.Value.(sarama.ByteEncoder); ok && value == nil { // It would be a tombstone.
 		record.Value = sarama.ByteEncoder{}
 	}
+	// The client would return an encoder's error just as it does the broker's.
+	for _, part := range []*sarama.Encoder{&record.Key, &record.Value} {
+		switch (*part).(type) {
+		case nil, sarama.ByteEncoder, sarama.StringEncoder:
+		default:
+			encoded, err := (*part).Encode()
+			if err != nil {
+				return nil, marshalError{err}
+			}
+			*part = sarama.ByteEncoder(encoded)
+		}
+	}
 	return record, nil
 }
 

@@ -32,11 +32,19 @@ type Publisher struct {
 	allowDrops bool
 	topics     sync.Map // from a name to its *topicState
 	current    lazy.Value[producer]
-	batches    sync.Map // from a topic to a *sync.RWMutex, which a message locks to travel alone
+	gates      sync.Map // from a topic to its *gate
 
 	mu     sync.RWMutex // sarama panics if a message meets Close
 	closed bool
 	opened *kafka.Publisher
+}
+
+// gate admits a topic's messages to the client.
+type gate struct {
+	// room has a token for each. A topic that overflowed its queue in the client would stop all topics.
+	room chan struct{}
+	// batch is locked by a message that must travel alone.
+	batch sync.RWMutex
 }
 
 type producer struct{ *kafka.Publisher }
@@ -55,6 +63,7 @@ func NewPublisher(config kafka.PublisherConfig, logger watermill.LoggerAdapter, 
 	settings.Producer.Return.Successes, settings.Producer.Return.Errors = true, true
 	settings.Producer.Retry.Max = max(settings.Producer.Retry.Max, 1)
 	settings.Producer.Partitioner = sarama.NewMurmur2Partitioner
+	settings.Metadata.SingleFlight = false // All topics' lookups would wait for the retries of a missing one.
 	config.OverwriteSaramaConfig = &settings
 	if err := errors.Join(config.Validate(), settings.Validate()); err != nil {
 		return nil, fmt.Errorf("kafka: invalid config: %w", err)
@@ -73,6 +82,8 @@ func DefaultSaramaConfig() *sarama.Config {
 	settings.ClientID = "gormbox"
 	settings.Net.DialTimeout = 5 * time.Second
 	settings.Metadata.Full = false
+	// One topic can have this many messages in flight, which is a forwarder's default concurrency.
+	settings.ChannelBufferSize = 512
 	settings.Producer.Transaction.Retry.Max = 10 // These are logins too, so a wrong password shows only after them.
 	return settings
 }
@@ -110,24 +121,30 @@ func (p *Publisher) connect() (producer, error) {
 }
 
 func (p *Publisher) send(stock producer, topic string, msg *message.Message) error {
+	known, ok := p.gates.Load(topic)
+	if !ok {
+		known, _ = p.gates.LoadOrStore(topic, &gate{room: make(chan struct{}, max(1, p.config.OverwriteSaramaConfig.ChannelBufferSize))})
+	}
+	g := known.(*gate)
+	select {
+	case g.room <- struct{}{}:
+		defer func() { <-g.room }()
+	case <-msg.Context().Done():
+		return fmt.Errorf("kafka: the topic's earlier messages get no answer: %w", msg.Context().Err())
+	}
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if p.closed {
 		return errClosed
-	}
-	known, ok := p.batches.Load(topic)
-	if !ok {
-		known, _ = p.batches.LoadOrStore(topic, &sync.RWMutex{})
 	}
 	under := func(lock sync.Locker) error {
 		lock.Lock()
 		defer lock.Unlock()
 		return stock.Publish(topic, msg)
 	}
-	batch := known.(*sync.RWMutex)
-	err := under(batch.RLocker())
+	err := under(g.batch.RLocker())
 	if refusesBatch(err) { // The fault may be a neighbour's.
-		err = under(batch)
+		err = under(&g.batch)
 	}
 	return err
 }

@@ -85,9 +85,6 @@ func (ch *channel) end(cause *amqp091.Error) {
 		limit, _ := strconv.ParseInt(match[1], 10, 64) // Zero stands for unknown.
 		ch.maxBody.Store(limit)
 	}
-	if cause.Code == amqp091.NotFound { // Somebody has deleted an exchange.
-		ch.topics.Clear()
-	}
 }
 
 // await returns nil if the message was confirmed and not returned.
@@ -108,7 +105,7 @@ func (ch *channel) await(ctx context.Context, s sending) error {
 	case ch.Alive():
 		return outbox.Unavailable(errors.New("rabbitmq: the broker rejected the message; its queue may be full"))
 	}
-	return ch.failure(s.body)
+	return ch.failure(s)
 }
 
 // awaitLate keeps a late return from being taken for another message's, and gives up a channel that has gone silent.
@@ -122,14 +119,13 @@ func (ch *channel) awaitLate(s sending) {
 }
 
 // failure explains to one of its messages why the channel closed.
-func (ch *channel) failure(body []byte) error {
+func (ch *channel) failure(s sending) error {
 	<-ch.ended
-	if err := ch.checkBody(body); err != nil {
+	if err := ch.checkBody(s.body); err != nil {
 		return err
 	}
 	err := fmt.Errorf("rabbitmq: the channel closed before the confirm: %w", ch.cause)
-	var refusal *amqp091.Error
-	if errors.As(err, &refusal) && refusal.Code == amqp091.AccessRefused && ch.connection.Alive() {
+	if s.to.refusalIn(err) == amqp091.AccessRefused && ch.connection.Alive() {
 		return err
 	}
 	return outbox.Unavailable(err)

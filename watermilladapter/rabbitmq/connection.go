@@ -35,18 +35,12 @@ type connection struct {
 	socket   *coalesce.Conn
 	alarm    atomic.Pointer[string] // why the broker does not read
 	maxBody  atomic.Int64           // known once a message has exceeded it
-	topics   sync.Map               // from a name to its *lazy.Value[*route]
+	topics   sync.Map               // from a name to its *topicState
 	channels []lazy.Value[*channel]
-	routes   atomic.Uint32
+	// refused carries the topics whose messages close a channel, so that they fail no others.
+	refused    lazy.Value[*channel]
+	topicCount atomic.Uint32
 }
-
-// route is where a topic's messages go.
-type route struct {
-	exchange, key string
-	slot          *lazy.Value[*channel]
-}
-
-func (*route) Alive() bool { return true }
 
 func (c *connection) Alive() bool { return !c.amqp.IsClosed() }
 
@@ -123,18 +117,18 @@ func (c *connection) watch(alarms <-chan amqp091.Blocking) {
 }
 
 // prepare returns a topic's route and channel, and sets them up if they are not.
-func (c *connection) prepare(ctx context.Context, topic string) (*channel, *route, error) {
+func (c *connection) prepare(ctx context.Context, name string, topic *topicState) (*channel, *route, error) {
 	if reason := c.alarm.Load(); reason != nil {
 		return nil, nil, outbox.Unavailable(fmt.Errorf("rabbitmq: the broker blocks publishers: %s", *reason))
 	}
-	known, ok := c.topics.Load(topic)
-	if !ok {
-		known, _ = c.topics.LoadOrStore(topic, &lazy.Value[*route]{})
+	slot := topic.slot
+	if topic.closesChannels.Load() {
+		slot = &c.refused
 	}
 	var ch *channel
-	to, err := known.(*lazy.Value[*route]).Get(ctx, func() (*route, error) { return c.declare(topic) })
+	to, err := topic.route.Get(ctx, func() (*route, error) { return c.declare(name) })
 	if err == nil {
-		ch, err = to.slot.Get(ctx, c.openChannel)
+		ch, err = slot.Get(ctx, c.openChannel)
 	}
 	if err != nil && (ctx.Err() != nil || !c.Alive()) {
 		err = outbox.Unavailable(err)
@@ -171,6 +165,5 @@ func (c *connection) declare(topic string) (*route, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: declare topic %q: %w", topic, err)
 	}
-	to.slot = &c.channels[int(c.routes.Add(1))%len(c.channels)]
 	return to, nil
 }

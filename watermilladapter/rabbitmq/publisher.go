@@ -110,7 +110,8 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	if err != nil {
 		return outbox.Unavailable(err)
 	}
-	ch, to, err := c.prepare(ctx, topic)
+	state := c.topic(topic)
+	ch, to, err := c.prepare(ctx, topic, state)
 	if err != nil {
 		return err
 	}
@@ -129,9 +130,7 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 			err = failure
 		}
 	}
-	if errors.Is(err, ErrUnroutable) {
-		c.topics.Delete(topic) // Somebody may have deleted the queue.
-	}
+	c.learn(state, to, err)
 	return err
 }
 

@@ -2,6 +2,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,7 @@ func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAda
 	if logger == nil {
 		logger = watermill.NewSlogLogger(nil) // What checkPersistence finds must be heard.
 	}
+	config.Marshaller = marking{cmp.Or[redisstream.Marshaller](config.Marshaller, redisstream.DefaultMarshallerUnmarshaller{})}
 	stock, err := redisstream.NewPublisher(config, logger)
 	if err != nil {
 		return nil, fmt.Errorf("redis: invalid config: %w", err)
@@ -80,6 +82,8 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	var refusal redis.Error
 	refused := errors.As(err, &refusal)
 	switch {
+	case cannotMarshal(err):
+		return err
 	case err != nil && len(messages) == 1 && p.tooLarge(messages[0]):
 		return outbox.Permanent(fmt.Errorf("redis: the message is over the server's proto-max-bulk-len: %w", err))
 	case refused && (redis.HasErrorPrefix(refusal, "WRONGTYPE") || redis.HasErrorPrefix(refusal, "NOPERM")):
