@@ -18,6 +18,8 @@ const (
 	maxStatusTopics = 20
 	// A state with more events than topicSample is read in windows that are spread over its positions.
 	topicSample, topicWindow = 10_000, 500
+	// topicSearch is how many more events are read in each place where a small topic is likely to be.
+	topicSearch = 2000
 	// behindAfter is the age from which a topic that has no failure is behind.
 	behindAfter = time.Minute
 )
@@ -68,16 +70,17 @@ func (s *Store) addTopics(ctx context.Context, status *outbox.Status) error {
 		return cmp.Or(severity(b.Health)-severity(a.Health), cmp.Compare(b.OldestAge, a.OldestAge), cmp.Compare(a.Topic, b.Topic))
 	})
 	status.MoreTopics = max(0, len(worst)-maxStatusTopics)
-	for _, t := range worst[:len(worst)-status.MoreTopics] {
-		if t.witness.health != outbox.TopicFlowing {
-			err := s.pool(ctx).each([]any{&t.LastError}, nil, "SELECT last_error FROM {parked} WHERE seq = ?", t.witness.seq)
-			if err != nil {
-				return err
+	return s.read(ctx, largeRead, func(on session) error {
+		for _, t := range worst[:len(worst)-status.MoreTopics] {
+			if t.witness.health != outbox.TopicFlowing {
+				if err := on.each([]any{&t.LastError}, nil, "SELECT last_error FROM {parked} WHERE seq = ?", t.witness.seq); err != nil {
+					return err
+				}
 			}
+			status.Topics = append(status.Topics, t.TopicStatus)
 		}
-		status.Topics = append(status.Topics, t.TopicStatus)
-	}
-	return nil
+		return nil
+	})
 }
 
 func severity(health outbox.TopicHealth) int {
@@ -123,21 +126,29 @@ func (s session) sampleEvents(q query, about int64) (events []sampledEvent, comp
 	if err != nil {
 		return nil, false, err
 	}
-	// A small topic falls between the windows. It is among the newest events if it is still written to,
-	// and among those that are due last if it has just failed.
-	likely := []string{q.inState + " ORDER BY seq DESC LIMIT ?"}
-	if q.state == outbox.Held {
-		likely = append(likely, " FROM (SELECT seq AS due_seq FROM {parked} WHERE due_at IS NOT NULL ORDER BY due_at DESC LIMIT ?) latest"+
-			" JOIN {parked} e ON seq = due_seq")
+	likely, err := s.findSmallTopics(q)
+	return append(events, likely...), false, err
+}
+
+// findSmallTopics looks for topics that fall between the windows. One is among the newest events
+// if it is still written to, and among those that are due last if it has just failed.
+func (s session) findSmallTopics(q query) ([]sampledEvent, error) {
+	events, err := s.readSample(q.state, 0, q.inState+" ORDER BY seq DESC LIMIT ?", topicSearch)
+	if err != nil || q.state != outbox.Held {
+		return events, err
 	}
-	for _, from := range likely {
-		found, err := s.readSample(q.state, 0, from, 4*topicWindow)
+	dueLast, err := s.numbers("SELECT seq FROM {parked} WHERE due_at IS NOT NULL ORDER BY due_at DESC LIMIT ?", topicSearch)
+	if err != nil {
+		return nil, err
+	}
+	for seqs := range slices.Chunk(dueLast, s.dialect.MaxSet) {
+		found, err := s.readSample(q.state, 0, " FROM {parked} WHERE seq ?", seqs)
 		if err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		events = append(events, found...)
 	}
-	return events, false, nil
+	return events, nil
 }
 
 // sampleEvenly reads windows at even distances, from the oldest event on.

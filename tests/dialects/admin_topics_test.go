@@ -101,6 +101,8 @@ func TestStatusByTopicOfALargeBacklog(t *testing.T) {
 		parkAll(t, o, outbox.Held, 0, relay.TopicIsSlow)
 		fill("large", *doublings-2)
 		parkAll(t, o, outbox.Held, 0, relay.TopicIsSlow)
+		fill("huge", 0)
+		parkAll(t, o, outbox.Waiting, 0, "")
 		fill("huge", *doublings)
 		fill("newest", 0)
 		// The small topic's event has just failed, in the middle of the backlog.
@@ -117,6 +119,7 @@ func TestStatusByTopicOfALargeBacklog(t *testing.T) {
 		require.InDelta(t, 0.75, float64(huge.Counts[outbox.Held].N)/held, 0.15)
 		require.InDelta(t, 0.25, float64(large.Counts[outbox.Held].N)/held, 0.15)
 		require.InEpsilon(t, status.Counts[outbox.Pending].N, huge.Counts[outbox.Pending].N, 0.01)
+		require.Equal(t, outbox.Count{N: 1}, huge.Counts[outbox.Waiting])
 		require.True(t, huge.Counts[outbox.Held].Estimated && huge.Counts[outbox.Pending].Estimated)
 	})
 }

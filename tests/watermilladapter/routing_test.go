@@ -122,6 +122,7 @@ func TestOneBrokersOutageLeavesTheOtherAlone(t *testing.T) {
 				proxy.Cut()
 			}
 			put(broken, 3000)
+			time.Sleep(time.Second) // The forwarder takes them up first.
 			start := time.Now()
 			put(healthy, 100)
 			testenv.AwaitCount(t, o, outbox.Delivered, 2+200)
