@@ -75,7 +75,7 @@ func (s *Store) noticeRollback(ctx context.Context, tx *sql.Tx, log *journal.Log
 	return nil
 }
 
-// Holds reports whether tx sees the event in the outbox.
+// Holds implements [storeaccess.Internals].
 func (s *internals) Holds(ctx context.Context, tx Executor, id string) (bool, error) {
 	// The search ends soon, as an event of an open transaction is among the newest.
 	found, err := session{s.Store, ctx, tx}.numbers("SELECT seq FROM {events} WHERE id = ? ORDER BY seq DESC LIMIT 1", id)

@@ -1,17 +1,11 @@
 package gormplugin
 
 import (
-	"context"
 	"slices"
 
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 )
-
-// eventFinder is the part of a store's internals that tells whether tx sees an event in the outbox.
-type eventFinder interface {
-	Holds(ctx context.Context, tx storeaccess.Executor, id string) (bool, error)
-}
 
 // adoptStored takes from the write the events that its transaction holds already, as after AppendRecorded.
 // It asks the outbox, as a rollback to a savepoint may have removed them. For another transaction's events
@@ -24,7 +18,7 @@ func (c *call) adoptStored() error {
 		}
 		// A write takes all of an entity's events, so the newest answers for the others.
 		newest := events[len(events)-1]
-		stored, err := storeaccess.Of(c.tx.store).(eventFinder).Holds(c.ctx(), c.tx.conn, newest.Message.ID)
+		stored, err := storeaccess.Of(c.tx.store).Holds(c.ctx(), c.tx.conn, newest.Message.ID)
 		if err != nil {
 			return err
 		}

@@ -24,6 +24,8 @@ type Internals interface {
 	Reopen(ctx context.Context, tx Executor) bool
 	// Names reports whether some SQL may name the events table.
 	Names(sql string) bool
+	// Holds reports whether tx sees an event in the outbox.
+	Holds(ctx context.Context, tx Executor, id string) (bool, error)
 	// Peek returns all pending events with their payloads, oldest first, as tx sees them.
 	Peek(ctx context.Context, tx Executor) ([]outbox.Message, error)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rabbitmq/amqp091-go"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -97,9 +98,9 @@ func (ch *channel) await(ctx context.Context, s sending) error {
 	}
 	switch returned := ch.takeReturn(s); {
 	case returned && s.to.exchange == "":
-		return fmt.Errorf("%w: the queue %q does not exist", ErrUnroutable, s.to.key)
+		return relay.Refusal(fmt.Errorf("%w: the queue %q does not exist", ErrUnroutable, s.to.key))
 	case returned:
-		return fmt.Errorf("%w: bind a queue to the exchange %q for the routing key %q", ErrUnroutable, s.to.exchange, s.to.key)
+		return relay.Refusal(fmt.Errorf("%w: bind a queue to the exchange %q for the routing key %q", ErrUnroutable, s.to.exchange, s.to.key))
 	case s.confirm.Acked():
 		return nil
 	case ch.Alive():
