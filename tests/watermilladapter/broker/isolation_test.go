@@ -139,8 +139,11 @@ func TestRabbitMQsRefusalsSpareOtherTopics(t *testing.T) {
 	)
 	for _, topic := range healthy {
 		traffic.Go(func() {
-			for !done.Load() && assert.NoError(t, publisher.Publish(topic, anyMessage())) {
+			var err error
+			for err == nil && !done.Load() {
+				err = publisher.Publish(topic, anyMessage())
 			}
+			assert.NoError(t, err)
 		})
 	}
 	for range 20 {
