@@ -49,6 +49,6 @@ func (r *reach) isOverdue(started time.Time) {
 
 func (r *reach) cutOff(now time.Time) bool {
 	fails := (r.failing.count > 1 || r.unavailable) && now.Sub(r.firstFailure) >= failingFor && now.Sub(r.lastFailure) < evidenceLife
-	hangs := r.overdue >= longestStreak && now.Sub(r.firstOverdue) >= max(hangingFor, 2*r.latency)
+	hangs := r.overdue >= maxStrikes && now.Sub(r.firstOverdue) >= max(hangingFor, 2*r.latency)
 	return fails || hangs
 }

@@ -35,7 +35,7 @@ func (r *results) succeeded(c *call, now time.Time) {
 		r.retries.earn(t, c.record)
 		r.blame.forget(c.record)
 	}
-	if r.topics.succeeded(t, c.started, !c.overdue) {
+	if r.topics.succeeded(t, c.started, now, !c.overdue) {
 		r.reports.topic(slog.LevelInfo, "the topic takes events promptly again", t)
 		r.queues.regroup(t)
 	}
@@ -75,8 +75,8 @@ func (r *results) overdue(c *call) {
 	r.queues.setSlow(c.queue, true)
 	r.queues.attention.raise()
 	r.reach.isOverdue(c.started)
-	streakTooLong := c.record.Attempts == 0 && r.topics.strike(c.topic, c.started)
-	if streakTooLong || r.topics.slowWeight >= r.queues.buffer.capacity {
+	tooManyStrikes := c.record.Attempts == 0 && r.topics.strike(c.topic, c.started)
+	if tooManyStrikes || r.topics.slowWeight >= r.queues.buffer.capacity {
 		r.restrict(c.topic)
 	}
 }

@@ -5,8 +5,8 @@ import "time"
 const (
 	// overdueAfter is how long a publish may take before it counts against its topic.
 	overdueAfter = 500 * time.Millisecond
-	// longestStreak is how many first attempts in a row must fail or be overdue before their topic is restricted.
-	longestStreak = 16
+	// maxStrikes is how many first attempts must fail or be overdue, with no prompt success between, before their topic is restricted.
+	maxStrikes = 16
 	// topicMemory is how long a topic is remembered after its last event.
 	topicMemory = 10 * time.Minute
 )
@@ -18,13 +18,15 @@ const (
 // that the healthy topics do not use. One prompt success lifts the restriction.
 type topic struct {
 	name string
-	// Publishes count by when they began: results come in another order.
-	lastStart, lastSuccess, lastPromptSuccess time.Time
-	restrictedAt                              time.Time // zero while it is healthy
-	streak                                    int
-	lastError                                 string
-	failing                                   failingKeys
-	freshCredit, failedCredit                 credit // of its two retry queues
+	// lastStart and lastSuccess are when those publishes began: results come in another order.
+	lastStart, lastSuccess time.Time
+	restrictedAt           time.Time // zero while it is healthy
+	// Since its last prompt success, so many first attempts have begun, and so many of those have failed or been overdue.
+	promptSuccessAt           time.Time
+	firstAttempts, strikes    int
+	lastError                 string
+	failing                   failingKeys
+	freshCredit, failedCredit credit // of its two retry queues
 
 	ready       []*keyQueue
 	calls, hung int // in flight, and given up on
@@ -59,8 +61,8 @@ type topics struct {
 	latest     *topic // It spares most lookups.
 	restricted int
 	slowWeight int
-	// streakLimit is below longestStreak where fewer publishes are in flight.
-	streakLimit int
+	// strikeLimit is below maxStrikes where fewer publishes are in flight.
+	strikeLimit int
 	now         time.Time // as of the timer's last tick
 }
 
@@ -77,7 +79,7 @@ func (ts *topics) get(name string) *topic {
 }
 
 // succeeded reports whether a publish has lifted the topic's restriction.
-func (ts *topics) succeeded(t *topic, started time.Time, prompt bool) (lifted bool) {
+func (ts *topics) succeeded(t *topic, started, now time.Time, prompt bool) (lifted bool) {
 	t.failing, t.lastError = failingKeys{}, ""
 	if started.After(t.lastSuccess) {
 		t.lastSuccess = started
@@ -85,10 +87,7 @@ func (ts *topics) succeeded(t *topic, started time.Time, prompt bool) (lifted bo
 	if !prompt || started.Before(t.restrictedAt) {
 		return false
 	}
-	t.streak = 0
-	if started.After(t.lastPromptSuccess) {
-		t.lastPromptSuccess = started
-	}
+	t.promptSuccessAt, t.firstAttempts, t.strikes = now, 0, 0
 	lifted = t.restricted()
 	if lifted {
 		t.restrictedAt = time.Time{}
@@ -97,13 +96,13 @@ func (ts *topics) succeeded(t *topic, started time.Time, prompt bool) (lifted bo
 	return lifted
 }
 
-// strike notes a first attempt that has failed or is overdue, and reports whether the streak is now too long.
-// Later attempts do not count, or a few bad keys would stop their topic.
+// strike notes a first attempt that has failed or is overdue, and reports whether there are too many. Later attempts do
+// not count, or a few bad keys would stop their topic. Nor do strikes that are outnumbered, as failures can be quicker than successes.
 func (ts *topics) strike(t *topic, started time.Time) bool {
-	if !started.Before(t.lastPromptSuccess) {
-		t.streak++
+	if !started.Before(t.promptSuccessAt) {
+		t.strikes++
 	}
-	return t.streak >= ts.streakLimit
+	return t.strikes >= ts.strikeLimit && t.strikes >= 2*(t.firstAttempts-t.strikes)
 }
 
 func (ts *topics) restrict(t *topic) {

@@ -121,6 +121,9 @@ func (ws *workers) beginLocked(w *worker, now time.Time) bool {
 	ws.starved, t.lastStart = nil, now
 	ws.calls++
 	t.calls++
+	if w.record.Attempts == 0 {
+		t.firstAttempts++
+	}
 	if t.restricted() {
 		w.slow = true
 		ws.countSlowLocked(q.partition, 1)

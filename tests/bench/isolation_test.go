@@ -65,6 +65,12 @@ func watchHeap(t *testing.T) (peak func() float64) {
 	}
 }
 
+func morePendingThan(t *testing.T, o testenv.Outbox, n int) bool {
+	left, err := o.Select(t.Context(), outbox.Filter{State: outbox.Pending}, n+1)
+	require.NoError(t, err)
+	return len(left) > n
+}
+
 // beside times 50 healthy events a second for 5 s, from when a forwarder has had some time with a backlog on another topic.
 func beside(name string, kind testenv.Kind, w workload, after time.Duration, publish func(context.Context) error) contender {
 	return contender{name, func(t *testing.T) []float64 {
@@ -89,8 +95,7 @@ func beside(name string, kind testenv.Kind, w workload, after time.Duration, pub
 		cleared := time.Duration(0)
 		for cleared == 0 && time.Since(start) < scaled(after) {
 			time.Sleep(scaled(time.Second))
-			left, err := o.List(t.Context(), outbox.Filter{State: outbox.Pending}, 0, 5000)
-			if err == nil && len(left.Entries) < 5000 {
+			if !morePendingThan(t, o, 5000) {
 				cleared = time.Since(start)
 			}
 		}
@@ -194,7 +199,9 @@ func TestHeldKeys(t *testing.T) {
 					}
 					return publisher.Publish(topic, msg)
 				}), outbox.RelayConfig{Logger: testenv.Quiet}))
-				testenv.AwaitCount(t, o, outbox.Pending, 0)
+				for morePendingThan(t, o, 0) {
+					time.Sleep(scaled(time.Second))
+				}
 				before, watched := calls.Load(), scaled(4*time.Second)
 				time.Sleep(watched)
 				probes, mendedAt := float64(calls.Load()-before)/watched.Seconds(), time.Now()

@@ -168,14 +168,16 @@ func TestATenthOfATopicsKeysDoNotStopIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				backlog, _ := testenv.Grid(3000, 1)
-				i := isolate(t, outbox.RelayConfig{Concurrency: 100}, backlog, func(ctx context.Context, m *outbox.Message) error {
-					time.Sleep(time.Millisecond)
+				i := isolate(t, outbox.RelayConfig{}, backlog, func(ctx context.Context, m *outbox.Message) error {
 					if strings.HasSuffix(m.Key.ID, "7") {
 						return broken(ctx, m)
 					}
+					time.Sleep(30 * time.Millisecond)
 					return nil
 				})
-				time.Sleep(3 * time.Second)
+				time.Sleep(10 * time.Millisecond)
+				require.Less(t, i.count(outbox.Held), 100, "no good key is set aside")
+				time.Sleep(time.Second)
 				require.Len(t, i.sink.Messages(), 2700)
 
 				time.Sleep(time.Minute)
