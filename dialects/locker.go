@@ -55,7 +55,7 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 		UNION ALL SELECT -3, 0, '' FROM (SELECT 1 AS one) session WHERE {readonly}
 		UNION ALL SELECT CASE WHEN expires_at > {now} THEN -1 ELSE -4 END, CASE WHEN cut_off THEN 1 ELSE 0 END, id
 			FROM {forwarders} WHERE expires_at > {after -600000000}
-		UNION ALL SELECT -2, 0, '' FROM (SELECT MIN(due_at) AS due_at FROM {parked} WHERE due_at IS NOT NULL) first_due
+		UNION ALL SELECT -2, 0, '' FROM (SELECT due_at FROM {parked} WHERE due_at IS NOT NULL ORDER BY due_at LIMIT 1) first_due
 			WHERE due_at < {after 1000000}`, s.dialect.Partitions)
 	if err == nil && missing > 0 {
 		err = errMissingPartitions

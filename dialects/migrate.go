@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
@@ -27,8 +28,27 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if !errors.Is(err, errMissingTable) && !errors.Is(err, errOldSchema) {
 		return err
 	}
+	err = s.upgrade(ctx)
+	for hasCode(err, s.dialect.LockTimeout) && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(migrationPause):
+			err = s.upgrade(ctx)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("outbox: migrate: %w", err)
+	}
+	return cmp.Or(s.Check(ctx), s.internal.restorePartitions(ctx))
+}
+
+// migrationPause lets the forwarders work between two attempts. Their statements queue behind
+// a migration that waits for a table, as it must while a dump has read that.
+const migrationPause = 3 * time.Second
+
+func (s *Store) upgrade(ctx context.Context) error {
 	known, _ := s.pool(ctx).schemaVersion() // It is zero without the tables.
-	err = s.within(ctx, s.dialect.Migration, func(locked session) error {
+	return s.within(ctx, s.dialect.Migration, func(locked session) error {
 		if err := locked.exec(createMigrations); err != nil {
 			return err
 		}
@@ -38,17 +58,12 @@ func (s *Store) Migrate(ctx context.Context) error {
 		}
 		for _, statement := range s.migrationsAfter(max(version, known)) {
 			err := locked.exec(statement)
-			doneBefore := err != nil && s.dialect.DuplicateColumn != "" && strings.Contains(err.Error(), s.dialect.DuplicateColumn)
-			if err != nil && !doneBefore {
+			if err != nil && !hasCode(err, s.dialect.DuplicateColumn) {
 				return err
 			}
 		}
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("outbox: migrate: %w", err)
-	}
-	return cmp.Or(s.Check(ctx), s.internal.restorePartitions(ctx))
 }
 
 // MigrationSQL returns what Migrate would run on a schema of the given version, for another

@@ -94,12 +94,17 @@ func (s session) numbers(template string, args ...any) (set sqldialect.Set, err 
 
 var errMissingTable = fmt.Errorf("%w; unless a restore is under way, run Store.Migrate or gormbox migrate", relay.ErrIncomplete)
 
+// hasCode reports whether an error has a dialect's code, as its SQLSTATE or in its text. No error has the empty one.
+func hasCode(err error, code string) bool {
+	var coded interface{ SQLState() string }
+	return err != nil && code != "" && (strings.Contains(err.Error(), code) || errors.As(err, &coded) && coded.SQLState() == code)
+}
+
 func (s *Store) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	var coded interface{ SQLState() string }
-	if strings.Contains(err.Error(), s.dialect.MissingTable) || errors.As(err, &coded) && coded.SQLState() == s.dialect.MissingTable {
+	if hasCode(err, s.dialect.MissingTable) {
 		return fmt.Errorf("%w: %w: %w", outbox.ErrIncompatible, errMissingTable, err)
 	}
 	return err

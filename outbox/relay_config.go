@@ -11,6 +11,7 @@ type RelayConfig struct {
 	// Name tells operators which forwarder this is. It defaults to the host name, and gets a random suffix.
 	Name string
 	// Concurrency is the most publishes in flight, each of a different key. It defaults to 512.
+	// A publish that takes over 500 ms no longer counts against healthy topics.
 	Concurrency int
 	// BatchSize is the most events in one read. Every 4 KiB of an event count as one. It defaults to 2,000.
 	BatchSize int

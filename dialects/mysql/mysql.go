@@ -26,6 +26,7 @@ var dialect = sqldialect.Dialect{
 	HasLog:          true,
 	Inlines:         true,
 	DuplicateColumn: "Error 1060",
+	LockTimeout:     "Error 1205",
 	MissingTable:    "Error 1146",
 	Macros: map[string]string{
 		"now":   "UTC_TIMESTAMP(6)",
@@ -72,7 +73,10 @@ var dialect = sqldialect.Dialect{
 		},
 	},
 
-	Migration:  sqldialect.Bracket{Begin: []string{"DO GET_LOCK('gormbox', 86400)"}, End: []string{"DO RELEASE_LOCK('gormbox')"}},
+	Migration: sqldialect.Bracket{
+		Begin: []string{"DO GET_LOCK('gormbox', 86400)", "SET @gormbox_timeout = @@SESSION.lock_wait_timeout, SESSION lock_wait_timeout = 1"},
+		End:   []string{"SET SESSION lock_wait_timeout = @gormbox_timeout", "DO RELEASE_LOCK('gormbox')"},
+	},
 	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
 }
 

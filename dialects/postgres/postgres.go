@@ -22,6 +22,7 @@ var dialect = sqldialect.Dialect{
 	HashesIDs:     true,
 	HasLog:        true,
 	Returning:     true,
+	LockTimeout:   "55P03",
 	MissingTable:  "42P01",
 	Macros: map[string]string{
 		"now":   "statement_timestamp()",
@@ -74,7 +75,7 @@ var dialect = sqldialect.Dialect{
 	},
 
 	Migration: sqldialect.Bracket{
-		Begin: []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))"},
+		Begin: []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))", "SET LOCAL lock_timeout = '500ms'"},
 		End:   []string{"COMMIT"},
 	},
 	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},

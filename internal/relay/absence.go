@@ -2,10 +2,7 @@ package relay
 
 import (
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/gormbox/gormbox/outbox"
 )
 
 const (
@@ -17,7 +14,7 @@ const (
 	shortestAbsence, longestAbsence = 30 * time.Second, 10 * time.Minute
 	// shortestStay is how long one stays that came back because no peer worked.
 	shortestStay = 10 * time.Second
-	// A new forwarder waits for a part of the lease, which doubles with each recent crash under its name.
+	// A new forwarder waits for a part of the lease, which doubles with each recent crash of any forwarder: names need not last.
 	probationPart, maxCountedCrashes = 5, 6
 )
 
@@ -36,15 +33,9 @@ func hasWorkingPeer(survey Survey, name string) bool {
 }
 
 // review reports whether the absence is over and, if so, whether its time was up.
-func (a *absence) review(survey Survey, name string, config *outbox.RelayConfig, now time.Time) (over, timeIsUp bool) {
+func (a *absence) review(survey Survey, name string, lease time.Duration, now time.Time) (over, timeIsUp bool) {
 	if a.until.IsZero() {
-		crashes := 0
-		for _, crashed := range survey.Crashed {
-			if strings.HasPrefix(crashed, config.Name+"-") && len(crashed) == len(name) {
-				crashes++
-			}
-		}
-		a.until = now.Add(config.Lease / probationPart << min(crashes, maxCountedCrashes))
+		a.until = now.Add(lease / probationPart << min(len(survey.Crashed), maxCountedCrashes))
 	}
 	timeIsUp = !now.Before(a.until)
 	a.over = timeIsUp || !hasWorkingPeer(survey, name)

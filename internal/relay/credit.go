@@ -2,14 +2,23 @@ package relay
 
 import "time"
 
-// Retries that fail are paced, for each queue and for all that are in doubt together. Those that succeed are not.
 var (
+	// queuePace is that of a retry queue, and newPace that of the new events of a topic that is down.
 	queuePace = pace{perSecond: 16, round: 4, burst: 8}
-	totalPace = pace{perSecond: 200, round: 8, burst: 64}
+	newPace   = pace{perSecond: 8, round: 1, burst: 8}
 )
+
+// maxTroubledTopics is how many topics that keep failing have the full pace. More of them share as much.
+const maxTroubledTopics = 8
 
 // pace is how a credit grows by itself: up to burst. Less than round is not worth a read.
 type pace struct{ perSecond, round, burst float64 }
+
+// among returns a troubled topic's part of the pace.
+func (p pace) among(troubled int) pace {
+	part := min(1, maxTroubledTopics/float64(troubled))
+	return pace{perSecond: p.perSecond * part, round: max(1, p.round*part), burst: max(1, p.burst*part)}
+}
 
 // credit is how many parked events may be tried. Each takes one, and gives two back unless it fails again.
 // So a queue that fails is probed at a steady pace, and one that works doubles its speed with each round.
@@ -33,4 +42,6 @@ func (c *credit) available(p pace, now time.Time) (events int, wait time.Duratio
 
 func (c *credit) spend() { c.events-- }
 
-func (c *credit) earn(limit int) { c.events = max(c.events, min(c.events+2, float64(limit))) }
+func (c *credit) earn(events, limit int) {
+	c.events = max(c.events, min(c.events+float64(events), float64(limit)))
+}

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -13,6 +14,7 @@ type keyQueues struct {
 	closed []*keyQueue
 
 	topics   *topics
+	retries  *retries
 	holdings *holdings
 	buffer   *buffer
 	outcomes *outcomes
@@ -32,6 +34,7 @@ type keyQueue struct {
 	records []*Record
 	state   queueState
 	topic   *topic // of its first event
+	readyAt time.Time
 	// slow says that its events count in their topic's slowWeight, and not in the buffer.
 	slow bool
 	one  [1]*Record // Most queues never hold more.
@@ -80,17 +83,18 @@ func (k *keyQueues) add(record *Record) {
 func (q *keyQueue) ordered() bool { return q.key != outbox.Key{} }
 
 // makeReady offers a queue to the workers. An event of a restricted topic is set aside instead,
-// unless the retrier has just granted it a try.
+// unless it has been granted a try.
 func (k *keyQueues) makeReady(q *keyQueue, granted bool) {
 	k.setSlow(q, false)
 	q.topic = k.topics.get(q.records[0].Topic)
 	switch {
 	case q.mustWithdraw():
 		k.close(q, dropped)
-	case q.topic.restricted() && !granted:
+	case q.topic.restricted() && !granted && (q.records[0].Parked || !k.retries.grantNew(q.topic)):
 		k.setAside(q)
 	default:
 		k.setSlow(q, q.topic.restricted())
+		q.readyAt = k.topics.now
 		k.turns.add(q)
 	}
 }

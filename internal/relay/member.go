@@ -84,7 +84,7 @@ func (m *member) keepShare(ctx context.Context) error {
 			return err
 		}
 		m.joined.Store(true)
-		back, afresh := m.absence.review(survey, m.name, &m.config, time.Now())
+		back, afresh := m.absence.review(survey, m.name, m.config.Lease, time.Now())
 		if !back {
 			return nil
 		}

@@ -1,10 +1,6 @@
 package relay
 
-import (
-	"time"
-
-	"github.com/gormbox/gormbox/outbox"
-)
+import "time"
 
 const (
 	// A forwarder is cut off when its publishes have only failed for so long, or only hung for so long.
@@ -18,26 +14,22 @@ type reach struct {
 	lastSuccess time.Time // when that publish began
 	latency     time.Duration
 	// The rest is since the last success.
-	failing                   failingKeys
-	unavailable               bool
-	firstFailure, lastFailure time.Time
-	overdue                   int
-	firstOverdue              time.Time // when that publish began
+	failing                failingKeys
+	accusedAt, lastFailure time.Time
+	overdue                int
+	firstOverdue           time.Time // when that publish began
 }
 
 func (r *reach) succeeded(started, now time.Time) {
 	*r = reach{lastSuccess: started, latency: now.Sub(started)}
 }
 
-func (r *reach) failed(record *Record, err error, now time.Time) {
-	if isRefusal(err) {
-		return
-	}
-	if r.failing.count == 0 {
-		r.firstFailure = now
-	}
+func (r *reach) failed(record *Record, accusesBroker bool, now time.Time) {
 	r.failing.add(record.Hash)
-	r.lastFailure, r.unavailable = now, r.unavailable || outbox.IsUnavailable(err)
+	r.lastFailure = now
+	if accusesBroker && r.accusedAt.IsZero() {
+		r.accusedAt = now
+	}
 }
 
 func (r *reach) isOverdue(started time.Time) {
@@ -48,7 +40,7 @@ func (r *reach) isOverdue(started time.Time) {
 }
 
 func (r *reach) cutOff(now time.Time) bool {
-	fails := (r.failing.count > 1 || r.unavailable) && now.Sub(r.firstFailure) >= failingFor && now.Sub(r.lastFailure) < evidenceLife
-	hangs := r.overdue >= maxStrikes && now.Sub(r.firstOverdue) >= max(hangingFor, 2*r.latency)
+	fails := !r.accusedAt.IsZero() && now.Sub(r.accusedAt) >= failingFor && now.Sub(r.lastFailure) < evidenceLife
+	hangs := r.overdue > 1 && now.Sub(r.firstOverdue) >= max(hangingFor, 2*r.latency)
 	return fails || hangs
 }

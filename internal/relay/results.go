@@ -2,6 +2,7 @@ package relay
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/gormbox/gormbox/outbox"
@@ -35,6 +36,9 @@ func (r *results) succeeded(c *call, now time.Time) {
 		r.retries.earn(t, c.record)
 		r.blame.forget(c.record)
 	}
+	if t.troubled() || t.down() {
+		r.retries.recovered(t)
+	}
 	if r.topics.succeeded(t, c.started, now, !c.overdue) {
 		r.reports.topic(slog.LevelInfo, "the topic takes events promptly again", t)
 		r.queues.regroup(t)
@@ -50,9 +54,8 @@ func (r *results) failed(c *call, err error, now time.Time) {
 	t, record, transient := c.topic, c.record, !outbox.IsPermanent(err)
 	counted := record.CountedFailures
 	if transient {
-		t.lastError = errorText(err)
-		t.failing.add(record.Hash)
-		r.reach.failed(record, err, now)
+		r.topics.failed(t, record, err)
+		r.reach.failed(record, r.accusesBroker(c, now) && !isRefusal(err), now)
 	}
 	if transient && r.config.MaxAttempts > 0 {
 		counted = r.blame.count(record, err, t, &r.reach)
@@ -61,7 +64,7 @@ func (r *results) failed(c *call, err error, now time.Time) {
 	if verdict == DeadLetter {
 		r.retries.earn(t, record)
 		r.blame.forget(record)
-		t.failing, r.reach.failing = t.failing.without(record.Hash), r.reach.failing.without(record.Hash)
+		t.failing = t.failing.without(record.Hash)
 	}
 	r.reports.failure(record, verdict, failure)
 	r.queues.block(c.queue, verdict, failure)
@@ -70,14 +73,43 @@ func (r *results) failed(c *call, err error, now time.Time) {
 	}
 }
 
+// accusesBroker reports whether a call that fails or is overdue may mean that this forwarder is cut off. It does not if
+// its event has failed before, perhaps elsewhere, or if another topic has worked since this one's trouble began.
+func (r *results) accusesBroker(c *call, now time.Time) bool {
+	if c.topic.troubleSince.IsZero() {
+		c.topic.troubleSince = now
+	}
+	return c.record.Attempts == 0 && !r.reach.lastSuccess.After(c.topic.troubleSince)
+}
+
 // overdue takes a call's key out of the buffer's account. A topic with such calls is restricted once they fill as much again.
-func (r *results) overdue(c *call) {
+func (r *results) overdue(c *call, now time.Time) {
+	t := c.topic
 	r.queues.setSlow(c.queue, true)
 	r.queues.attention.raise()
-	r.reach.isOverdue(c.started)
-	tooManyStrikes := c.record.Attempts == 0 && r.topics.strike(c.topic, c.started)
-	if tooManyStrikes || r.topics.slowWeight >= r.queues.buffer.capacity {
-		r.restrict(c.topic)
+	if r.accusesBroker(c, now) {
+		r.reach.isOverdue(c.started)
+	}
+	firstAttempt := c.record.Attempts == 0
+	tooManyStrikes := firstAttempt && r.topics.strike(t, c.started)
+	unproven := firstAttempt && now.Sub(t.promptSuccessAt) > trustPeriod
+	if tooManyStrikes || unproven || r.topics.slowWeight >= r.queues.buffer.capacity {
+		r.restrict(t)
+	}
+}
+
+// checkCongestion restricts the topics whose own events wait long for the workers, and keeps them so while they have a backlog.
+func (r *results) checkCongestion(now time.Time) {
+	for _, t := range r.queues.turns.restricted {
+		if now.Sub(t.congestedAt) <= congestedAfter {
+			t.congestedAt = now
+		}
+	}
+	for _, t := range slices.Clone(r.queues.turns.healthy) {
+		if t.calls > 0 && len(t.ready) >= r.config.Concurrency && now.Sub(t.ready[0].readyAt) > congestedAfter {
+			t.congestedAt = now
+			r.restrict(t)
+		}
 	}
 }
 

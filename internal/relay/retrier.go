@@ -14,6 +14,7 @@ type retrier struct {
 	scheduler *scheduler
 	after     Queue // empty between two rounds
 	restUntil time.Time
+	busy      time.Duration // in the earlier steps of this round
 }
 
 // step returns the next batch of parked events, or else the time until it should be called again.
@@ -43,8 +44,16 @@ func (r *retrier) step(ctx context.Context, v view) (batch []Ref, pause time.Dur
 		lists, err = r.store.Due(ctx, scans, known)
 		batch = r.scheduler.pickRetries(scans, lists)
 	}
+	// A round through many queues is followed by a rest, and so is a step that finds nothing.
+	took, rest := time.Since(start), time.Duration(0)
 	if len(batch) == 0 {
-		r.restUntil = time.Now().Add(min(restFactor*time.Since(start), longestRest))
+		rest = took
 	}
+	if r.after == "" {
+		rest, r.busy = rest+r.busy, 0
+	} else {
+		r.busy += took
+	}
+	r.restUntil = time.Now().Add(min(restFactor*rest, longestRest))
 	return batch, 0, err
 }

@@ -10,9 +10,9 @@ type retries struct {
 	concurrency int
 	attention   signal
 
-	// total is the credit of all queues that are in doubt: those of failed events, and those of restricted topics.
-	total  credit
-	lookAt time.Time // zero for never
+	// spareTries come from topics that work again, and go to those that still wait: after an outage, all are back soon.
+	spareTries int
+	lookAt     time.Time // zero for never
 }
 
 func (r *retries) lookAfter(wait time.Duration) {
@@ -23,31 +23,63 @@ func (r *retries) lookAfter(wait time.Duration) {
 	}
 }
 
+func (r *retries) creditLimit() int { return 2 * max(r.buffer.batch, r.concurrency) }
+
 // earn follows an event that has left its queue for good.
 func (r *retries) earn(t *topic, record *Record) {
-	limit := 2 * max(r.buffer.batch, r.concurrency)
-	t.creditOf(record.Attempts > 0).earn(limit)
-	r.total.earn(limit)
+	t.creditOf(record.Attempts > 0).earn(2, r.creditLimit())
 }
 
-func inDoubt(q Queue, t *topic) bool { return q.failed() || t.restricted() }
+// recovered follows the success of a topic that was troubled or restricted.
+func (r *retries) recovered(t *topic) {
+	t.freshCredit.earn(r.concurrency, r.creditLimit())
+	if t.troubled() {
+		r.spareTries = min(r.spareTries+4, r.topics.troubled)
+	}
+	r.lookAfter(0)
+}
+
+func (r *retries) paceOf(t *topic, full pace) pace {
+	if t.troubled() {
+		return full.among(r.topics.troubled)
+	}
+	return full
+}
+
+// grantNew reports whether a pending event of a restricted topic may be tried at once. If a run of
+// bad keys has brought the topic down, a new key shows that sooner than those that are set aside.
+func (r *retries) grantNew(t *topic) bool {
+	if !t.down() || r.room(t) <= 0 {
+		return false
+	}
+	events, _ := t.newCredit.available(r.paceOf(t, newPace), time.Now())
+	if events > 0 {
+		t.newCredit.spend()
+	}
+	return events > 0
+}
 
 // plan returns the scans for those queues that are due and have credit, and the events that they must leave out.
 func (r *retries) plan(heads []QueueHead) (scans []DueScan, known map[Identity]bool) {
 	all, staying := r.holdings.readable()
 	known, knownIn := r.holdings.knownParked()
 	now := time.Now()
-	total, totalWait := r.total.available(totalPace, now)
 	for _, head := range heads {
 		if head.Wait > 0 {
 			r.lookAfter(head.Wait)
 			continue
 		}
 		t := r.topics.get(head.topic())
-		limit, wait := t.creditOf(head.failed()).available(queuePace, now)
-		scan := DueScan{Queue: head.Queue, Leases: all, Limit: min(limit, r.buffer.batch), Known: knownIn[t]}
-		if inDoubt(head.Queue, t) {
-			scan.Leases, scan.Limit, wait = staying, min(scan.Limit, total, r.room(t)), max(wait, totalWait)
+		credit := t.creditOf(head.failed())
+		limit, wait := credit.available(r.paceOf(t, queuePace), now)
+		if limit == 0 && r.spareTries > 0 && t.troubled() {
+			r.spareTries--
+			credit.earn(1, r.creditLimit())
+			limit, wait = 1, 0
+		}
+		scan := DueScan{Queue: head.Queue, Leases: all, Limit: min(limit, r.room(t)), Known: knownIn[t]}
+		if head.failed() || t.restricted() { // These may well be slow, or fail again.
+			scan.Leases = staying
 		} else {
 			scan.Followers = r.buffer.batch
 		}
@@ -82,7 +114,7 @@ func (r *retries) pick(scans []DueScan, lists []DueList) (batch []Ref) {
 			r.lookAfter(list.Wait)
 		}
 		for _, ref := range list.Refs {
-			if weight >= max(1, r.buffer.batch/len(lists)) || inDoubt(queue, t) && r.total.events < 1 {
+			if weight >= max(1, r.buffer.batch/len(lists)) {
 				r.lookAfter(0)
 				break
 			}
@@ -93,9 +125,6 @@ func (r *retries) pick(scans []DueScan, lists []DueList) (batch []Ref) {
 			batch, weight = append(batch, ref), weight+ref.weight()
 			if !ref.Behind {
 				t.creditOf(queue.failed()).spend()
-			}
-			if inDoubt(queue, t) {
-				r.total.spend()
 			}
 		}
 	}

@@ -41,6 +41,9 @@ func (f failingKeys) without(hash int64) failingKeys {
 	return f
 }
 
+// aloneFor is how long a key must be the only one that is tried before its failures count.
+const aloneFor = 10 * time.Second
+
 // maxSuspects bounds the memory of a blame. Forgetting a suspect only delays its dead letter.
 const maxSuspects = 100_000
 
@@ -54,8 +57,8 @@ type blame struct {
 // count returns how many of an event's failures count, with this one. None does while its whole topic is down.
 func (b *blame) count(record *Record, err error, t *topic, broker *reach) int {
 	switch {
-	case outbox.IsUnavailable(err):
-	case isRefusal(err) && !t.down():
+	case outbox.IsUnavailable(err), t.down() && t.failing.count > 1:
+	case isRefusal(err):
 		return record.CountedFailures + 1
 	case b.isOwnFault(record, t, broker):
 		return max(record.CountedFailures, 1) + 1 // The first then counts too.
@@ -72,8 +75,9 @@ func (b *blame) isOwnFault(record *Record, t *topic, broker *reach) bool {
 		b.firstFailure[record.Identity()] = time.Now()
 		return false
 	}
-	alone := t.failing.count == 1 && (broker.failing.count == 1 || broker.lastSuccess.After(since))
-	return !t.down() && (t.lastSuccess.After(since) || alone)
+	aloneInTopic := t.failing.count == 1 && broker.lastSuccess.After(since)
+	alone := broker.failing.count == 1 && time.Since(since) >= aloneFor
+	return t.lastSuccess.After(since) || aloneInTopic || alone
 }
 
 func (b *blame) forget(record *Record) { delete(b.firstFailure, record.Identity()) }

@@ -40,7 +40,8 @@ func newScheduler(config outbox.RelayConfig, log *slog.Logger) *scheduler {
 	s.holdings = holdings{partitions: map[int]*partition{}, drained: s.resurvey}
 	s.buffer = newBuffer(config.BatchSize)
 	s.outcomes = outcomes{batchSize: config.BatchSize, attention: s.attention, confirmed: s.confirmed, batchConfirmed: s.batchConfirmed}
-	s.queues = keyQueues{byKey: map[ownedKey]*keyQueue{}, topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, outcomes: &s.outcomes, attention: s.attention}
+	s.queues = keyQueues{byKey: map[ownedKey]*keyQueue{}, topics: &s.topics, retries: &s.retries,
+		holdings: &s.holdings, buffer: &s.buffer, outcomes: &s.outcomes, attention: s.attention}
 	s.topics = topics{byName: map[string]*topic{}, strikeLimit: min(maxStrikes, config.Concurrency), now: time.Now()}
 	s.retries = retries{topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, concurrency: config.Concurrency, attention: s.attention}
 	s.results = results{config: &config, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports}

@@ -7,6 +7,12 @@ const (
 	overdueAfter = 500 * time.Millisecond
 	// maxStrikes is how many first attempts must fail or be overdue, with no prompt success between, before their topic is restricted.
 	maxStrikes = 16
+	// One overdue publish is enough for a topic that has had no prompt success for so long.
+	trustPeriod = 10 * time.Second
+	// congestedAfter is how long events may wait for a worker behind others of their topic.
+	congestedAfter = 2 * time.Second
+	// From so many failures in a row, a topic shares the pace of retries with others like it.
+	troubledAfter = 3
 	// topicMemory is how long a topic is remembered after its last event.
 	topicMemory = 10 * time.Minute
 )
@@ -15,18 +21,25 @@ const (
 //
 // A topic that fails or is slow is restricted. Its pending events are then set aside in the parked table, which keeps
 // the pending table short for the others. They come back from there as its retry credit allows, into workers and memory
-// that the healthy topics do not use. One prompt success lifts the restriction.
+// that the healthy topics do not use. A prompt success lifts the restriction, unless the topic is congested:
+// its publishes are not overdue, and yet too slow for its backlog.
 type topic struct {
 	name string
 	// lastStart and lastSuccess are when those publishes began: results come in another order.
 	lastStart, lastSuccess time.Time
 	restrictedAt           time.Time // zero while it is healthy
 	// Since its last prompt success, so many first attempts have begun, and so many of those have failed or been overdue.
-	promptSuccessAt           time.Time
-	firstAttempts, strikes    int
-	lastError                 string
-	failing                   failingKeys
-	freshCredit, failedCredit credit // of its two retry queues
+	promptSuccessAt        time.Time
+	firstAttempts, strikes int
+	congestedAt            time.Time // when it last was
+	// These are since its last success.
+	lastError    string
+	failing      failingKeys
+	failures     int
+	troubleSince time.Time // its first failed or overdue publish
+
+	// Its retry queues have a credit each. New events have one too, by which they are tried at once while it is down.
+	freshCredit, failedCredit, newCredit credit
 
 	ready       []*keyQueue
 	calls, hung int // in flight, and given up on
@@ -37,8 +50,12 @@ type topic struct {
 
 func (t *topic) restricted() bool { return !t.restrictedAt.IsZero() }
 
-// down reports a restricted topic that has had no success since, however late.
-func (t *topic) down() bool { return t.restricted() && t.lastSuccess.Before(t.restrictedAt) }
+// down reports a restricted topic that has had no success since, however late, or that keeps failing.
+func (t *topic) down() bool {
+	return t.restricted() && (!t.lastSuccess.After(t.restrictedAt) || t.troubled())
+}
+
+func (t *topic) troubled() bool { return t.failures >= troubledAfter }
 
 // note is the text that its events are set aside with.
 func (t *topic) note() string {
@@ -57,10 +74,10 @@ func (t *topic) creditOf(failed bool) *credit {
 
 // topics holds all that are in use.
 type topics struct {
-	byName     map[string]*topic
-	latest     *topic // It spares most lookups.
-	restricted int
-	slowWeight int
+	byName               map[string]*topic
+	latest               *topic // It spares most lookups.
+	restricted, troubled int    // counts
+	slowWeight           int
 	// strikeLimit is below maxStrikes where fewer publishes are in flight.
 	strikeLimit int
 	now         time.Time // as of the timer's last tick
@@ -80,7 +97,7 @@ func (ts *topics) get(name string) *topic {
 
 // succeeded reports whether a publish has lifted the topic's restriction.
 func (ts *topics) succeeded(t *topic, started, now time.Time, prompt bool) (lifted bool) {
-	t.failing, t.lastError = failingKeys{}, ""
+	ts.clearFailures(t)
 	if started.After(t.lastSuccess) {
 		t.lastSuccess = started
 	}
@@ -88,12 +105,29 @@ func (ts *topics) succeeded(t *topic, started, now time.Time, prompt bool) (lift
 		return false
 	}
 	t.promptSuccessAt, t.firstAttempts, t.strikes = now, 0, 0
-	lifted = t.restricted()
+	lifted = t.restricted() && now.Sub(t.congestedAt) > congestedAfter
 	if lifted {
 		t.restrictedAt = time.Time{}
 		ts.restricted--
 	}
 	return lifted
+}
+
+func (ts *topics) failed(t *topic, record *Record, err error) {
+	t.lastError = errorText(err)
+	t.failing.add(record.Hash)
+	t.failures++
+	if t.failures == troubledAfter {
+		ts.troubled++
+		t.failedCredit = credit{}
+	}
+}
+
+func (ts *topics) clearFailures(t *topic) {
+	if t.troubled() {
+		ts.troubled--
+	}
+	t.failing, t.failures, t.lastError, t.troubleSince = failingKeys{}, 0, "", time.Time{}
 }
 
 // strike notes a first attempt that has failed or is overdue, and reports whether there are too many. Later attempts do
@@ -124,6 +158,7 @@ func (ts *topics) tick(now time.Time) {
 		if t.restricted() {
 			ts.restricted--
 		}
+		ts.clearFailures(t)
 		delete(ts.byName, name)
 		ts.latest = nil
 	}

@@ -206,9 +206,10 @@ func (ws *workers) tick(context.Context) (time.Duration, error) {
 				ws.countSlowLocked(w.queue.partition, 1)
 			}
 			w.slow, w.overdue = true, true
-			s.results.overdue(&w.call)
+			s.results.overdue(&w.call, now)
 		}
 	}
+	s.results.checkCongestion(now)
 	// A topic without a call gets one, and so does one whose calls all hang: a new call may show that it is back.
 	starves := func(t *topic) bool { return t.calls == 0 || t.down() && now.Sub(t.lastStart) >= overdueAfter }
 	if i := slices.IndexFunc(s.queues.turns.restricted, starves); i >= 0 {

@@ -34,6 +34,8 @@ type Dialect struct {
 	Inlines bool
 	// DuplicateColumn, where adding a column cannot be made conditional, is part of the error for one that is there.
 	DuplicateColumn string
+	// LockTimeout, where a migration waits only briefly for a table, is part of the error when it gives up.
+	LockTimeout string
 	// MissingTable is part of the error for a table that does not exist.
 	MissingTable string
 

@@ -1,13 +1,16 @@
 package dialects_test
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -70,4 +73,35 @@ func TestNewerSchema(t *testing.T) {
 		require.NoError(t, err)
 		require.ErrorContains(t, o.Migrate(t.Context()), "upgrade gormbox")
 	})
+}
+
+func TestMigrationGivesWayWhileADumpHoldsATable(t *testing.T) {
+	for _, kind := range []testenv.Kind{testenv.Postgres, testenv.MySQL, testenv.MariaDB} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			o := testenv.NewDatabase(t, kind).Outbox(t)
+			for _, undo := range []string{"DELETE FROM outbox_migrations WHERE version = 2", "ALTER TABLE outbox_forwarders DROP COLUMN cut_off"} {
+				_, err := o.DB.Exec(undo)
+				require.NoError(t, err)
+			}
+			read := func(on storeaccess.Executor) {
+				ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+				defer cancel()
+				_, err := on.ExecContext(ctx, "SELECT COUNT(*) FROM outbox_forwarders")
+				require.NoError(t, err)
+			}
+			dump, err := o.DB.BeginTx(t.Context(), nil)
+			require.NoError(t, err)
+			read(dump)
+			migrated := make(chan error, 1)
+			go func() { migrated <- o.Migrate(t.Context()) }()
+			for range 10 {
+				time.Sleep(100 * time.Millisecond)
+				read(o.DB)
+			}
+			require.Empty(t, migrated)
+			require.NoError(t, dump.Rollback())
+			require.NoError(t, <-migrated)
+		})
+	}
 }

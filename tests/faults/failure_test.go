@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
@@ -79,7 +80,7 @@ func TestDeadLetterIsRetriedInOrder(t *testing.T) {
 
 func TestMaxAttemptsThenDiscard(t *testing.T) {
 	eachOutbox(t, func(t *testing.T, o testenv.Outbox) {
-		sink, _ := refusing(errRefused, firstOfKeyZero)
+		sink, _ := refusing(relay.Refusal(errRefused), firstOfKeyZero)
 		testenv.Relay(t, o, sink, outbox.RelayConfig{MaxAttempts: 3, MinBackoff: time.Millisecond})
 		messages, _ := testenv.Grid(1, 4)
 		put(t, o, messages...)

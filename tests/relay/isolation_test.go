@@ -87,15 +87,15 @@ func takes(length time.Duration) outbox.PublisherFunc {
 }
 
 func TestBrokenTopicHoldsUpNoOther(t *testing.T) {
-	for name, broken := range map[string]outbox.PublisherFunc{"refused": refused, "hangs": hangs, "slow": takes(3 * time.Second)} {
+	for name, broken := range map[string]outbox.PublisherFunc{"refused": refused, "hangs": hangs, "slow": takes(3 * time.Second), "never overdue": takes(400 * time.Millisecond)} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				backlog, want := testenv.Grid(1500, 2)
 				i := isolate(t, outbox.RelayConfig{BatchSize: 200, Concurrency: 50, MaxAttempts: 1}, backlog, broken)
-				time.Sleep(2 * time.Second)
+				time.Sleep(3 * time.Second)
 				i.requireHealthy(40 * time.Second)
 				require.Zero(t, i.count(outbox.Dead))
-				require.Less(t, i.calls.Load(), int64(50*42))
+				require.True(t, name == "never overdue" || i.calls.Load() < 50*43, i.calls.Load())
 
 				i.mended.Store(true)
 				time.Sleep(35 * time.Second) // What hangs must time out.
@@ -199,10 +199,10 @@ func TestManyTopicsFailAndReturn(t *testing.T) {
 		}
 		i := isolate(t, outbox.RelayConfig{MaxAttempts: 1, MaxBackoff: 200 * time.Millisecond}, backlog, refused)
 		time.Sleep(5 * time.Second)
-		require.Less(t, i.calls.Load(), int64(400+5*220))
+		require.Less(t, i.calls.Load(), int64(4*400+5*150))
 		require.Zero(t, i.count(outbox.Dead))
 		i.mended.Store(true)
-		time.Sleep(time.Second)
+		time.Sleep(3 * time.Second)
 		i.requireAll(want)
 	})
 }
@@ -243,5 +243,63 @@ func TestLongLineOfAFailingKeyIsPassed(t *testing.T) {
 		testenv.Relay(t, slowParking{store}, sink, outbox.RelayConfig{BatchSize: 50})
 		time.Sleep(300 * time.Millisecond)
 		require.Len(t, sink.Messages(), 1)
+	})
+}
+
+func TestOutageUnderLightTrafficMakesNoDeadLetter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := isolate(t, outbox.RelayConfig{MaxAttempts: 3}, nil, refused)
+		for key := range 12 {
+			require.NoError(t, i.store.Put(t.Context(), testenv.Event(fmt.Sprint(key), "x")))
+			time.Sleep(5 * time.Second)
+		}
+		require.Zero(t, i.count(outbox.Dead))
+	})
+}
+
+func TestOnlyEventThatIsTriedBecomesADeadLetter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backlog, _ := testenv.Grid(1, 3)
+		i := isolate(t, outbox.RelayConfig{MaxAttempts: 3, Concurrency: 1}, backlog, refused)
+		time.Sleep(25 * time.Second)
+		require.Equal(t, 1, i.count(outbox.Dead))
+	})
+}
+
+func TestNewKeysPassARunOfBadOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backlog, _ := testenv.Grid(3000, 1)
+		i := isolate(t, outbox.RelayConfig{}, backlog, func(_ context.Context, m *outbox.Message) error {
+			return map[bool]error{false: errInjected}[strings.HasPrefix(m.Key.ID, "good")]
+		})
+		time.Sleep(time.Second)
+		for n := range 25 {
+			i.store.Begin(testenv.Event(fmt.Sprint("good ", n), "x"))(true)
+			time.Sleep(200 * time.Millisecond)
+			require.Len(t, i.sink.Messages(), n+1)
+		}
+	})
+}
+
+func TestRetryOfAHealthyTopicWaitsForNoBrokenOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backlog, _ := testenv.Grid(600, 1)
+		for n := range backlog {
+			backlog[n].Topic = fmt.Sprint("broken ", n%100)
+		}
+		var failed, mended atomic.Bool
+		i := isolate(t, outbox.RelayConfig{}, backlog, func(_ context.Context, m *outbox.Message) error {
+			if m.Topic == "orders" && failed.Swap(true) || m.Topic == "broken 77" && mended.Load() {
+				return nil
+			}
+			return errInjected
+		})
+		time.Sleep(10 * time.Second)
+		i.store.Begin(testenv.Event("flaky", "x"))(true)
+		time.Sleep(200 * time.Millisecond)
+		require.Len(t, i.sink.Messages(), 1)
+		mended.Store(true)
+		time.Sleep(5 * time.Second)
+		require.Len(t, i.sink.Messages(), 7)
 	})
 }

@@ -202,7 +202,7 @@ func TestLateCommitDoesNotRepeatAReleasedLine(t *testing.T) {
 			if time.Now().Before(mendedAt) {
 				return outbox.Permanent(errInjected)
 			}
-			time.Sleep(10 * time.Second)
+			time.Sleep(400 * time.Millisecond)
 			return nil
 		}}
 		commitLate := store.Begin(testenv.Event("0", "late"))
@@ -212,7 +212,7 @@ func TestLateCommitDoesNotRepeatAReleasedLine(t *testing.T) {
 		time.Sleep(time.Until(mendedAt))
 		_, err := store.Retry(t.Context(), outbox.Filter{})
 		require.NoError(t, err)
-		time.Sleep(5 * time.Second)
+		testenv.Eventually(t, "the line is on its way", func() bool { return len(sink.Messages()) > 0 })
 		commitLate(true)
 		time.Sleep(2 * time.Minute)
 		require.Equal(t, append(want["0"], "late"), sink.Payloads()["0"])

@@ -133,3 +133,19 @@ func TestHandOverWaitsOnlyForTheKeysInFlight(t *testing.T) {
 		require.Equal(t, len(survey.Partitions)/2, survey.Owned(survey.Forwarders[0]))
 	})
 }
+
+func TestKeyThatFailsEverywhereMovesOnceAtMost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.NewFake()
+		for range 3 {
+			testenv.Relay(t, store, outbox.PublisherFunc(func(context.Context, *outbox.Message) error { return outbox.Unavailable(errInjected) }), outbox.RelayConfig{})
+		}
+		time.Sleep(5 * time.Second)
+		require.NoError(t, store.Put(t.Context(), testenv.Event("1", "x")))
+		time.Sleep(time.Minute)
+		for range 100 {
+			require.Len(t, surveyOf(t, store).Forwarders, 3)
+			time.Sleep(3 * time.Second)
+		}
+	})
+}

@@ -14,8 +14,8 @@ import (
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
 )
 
-// format1 returns the events of the dumps, in the order that they were written. Each one's name is its state.
-func format1() (messages []outbox.Message) {
+// dumped returns the events of the dumps, in the order that they were written. Each one's name is its state.
+func dumped() (messages []outbox.Message) {
 	for i, row := range [][2]string{
 		{"delivered", "done"}, {"held", "Größe 🦆"}, {"waiting", "Größe 🦆"}, {"dead", "b "}, {"waiting", "b "}, {"delayed", "c"},
 		{"pending", "Größe 🦆"}, {"pending", "b "}, {"pending", "b"}, {"pending", ""},
@@ -29,9 +29,15 @@ func format1() (messages []outbox.Message) {
 	return messages
 }
 
-func TestFormat1Opens(t *testing.T) {
+func TestEveryFormatOpens(t *testing.T) {
+	for _, format := range []string{"format1", "format2"} {
+		t.Run(format, func(t *testing.T) { opens(t, format) })
+	}
+}
+
+func opens(t *testing.T, format string) {
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
-		dump, err := os.ReadFile("../../testdata/format1/" + string(d.Kind) + ".sql")
+		dump, err := os.ReadFile("../../testdata/" + format + "/" + string(d.Kind) + ".sql")
 		require.NoError(t, err)
 		loader := d
 		if strings.HasPrefix(d.URL, "mysql") {
@@ -59,11 +65,11 @@ func TestFormat1Opens(t *testing.T) {
 		require.NoError(t, err)
 
 		got, want := map[string][]outbox.Message{}, map[string][]outbox.Message{}
-		for _, m := range sink.Await(t, len(format1())+1) {
+		for _, m := range sink.Await(t, len(dumped())+1) {
 			delete(m.Metadata, outbox.MetadataReplayID)
 			got[m.Key.ID] = append(got[m.Key.ID], m)
 		}
-		for _, m := range format1() {
+		for _, m := range dumped() {
 			want[m.Key.ID] = append(want[m.Key.ID], m)
 		}
 		require.Equal(t, "new", string(got["b "][3].Payload))
@@ -72,6 +78,6 @@ func TestFormat1Opens(t *testing.T) {
 
 		in, err := inbox.New(d.Gorm(t, gorm.Config{}), inbox.Config{})
 		require.NoError(t, err)
-		require.NoError(t, in.Process(ctx, "books", format1()[0].ID, func(*gorm.DB) error { return os.ErrExist }))
+		require.NoError(t, in.Process(ctx, "books", dumped()[0].ID, func(*gorm.DB) error { return os.ErrExist }))
 	})
 }
