@@ -11,8 +11,8 @@ import (
 const (
 	// answerTimeout is how long an idle connection may take to show that it is alive.
 	answerTimeout = 2 * time.Second
-	// gatherTime is how long a good connection is kept from the pool, which would hand the same one out again.
-	gatherTime = 20 * time.Millisecond
+	// Idle connections are taken in waves, as others come back meanwhile and lie on top of those that are sought.
+	waves, waveGap = 4, 15 * time.Millisecond
 )
 
 // Reconnect implements [relay.Store]. After a failover a pool can be full of connections to the old
@@ -25,13 +25,19 @@ func (s *internals) Reconnect(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	var tests sync.WaitGroup
-	for range s.db.Stats().Idle {
-		tests.Go(func() { s.testConnection(ctx) })
+	gathered := make(chan struct{})
+	for range waves {
+		for range s.db.Stats().Idle {
+			tests.Go(func() { s.testConnection(ctx, gathered) })
+		}
+		time.Sleep(waveGap)
 	}
+	close(gathered)
 	tests.Wait()
 }
 
-func (s *internals) testConnection(ctx context.Context) {
+// testConnection keeps a good one until all are gathered: the pool would hand it out again.
+func (s *internals) testConnection(ctx context.Context, gathered <-chan struct{}) {
 	conn, err := s.db.Conn(ctx)
 	if err != nil { // The pool has closed the one that failed.
 		return
@@ -42,7 +48,7 @@ func (s *internals) testConnection(ctx context.Context) {
 		discard(conn)
 		return
 	}
-	time.Sleep(gatherTime)
+	<-gathered
 }
 
 // discard closes a connection, in place of giving it back to the pool.

@@ -37,6 +37,7 @@ type member struct {
 type standing struct{ share, owned, free int }
 
 func (m *member) step(ctx context.Context) (time.Duration, error) {
+	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, max(m.config.Lease/2, time.Second))
 	defer cancel()
 	var err error
@@ -46,7 +47,7 @@ func (m *member) step(ctx context.Context) (time.Duration, error) {
 		err = m.keepShare(ctx)
 	}
 	if m.store.trouble(0, beating, surveying) != nil {
-		m.store.excuse()
+		m.store.excuse(time.Since(start) >= shortestTimeout/2)
 	}
 	if ctx.Err() == nil && (err != nil || time.Since(m.lastCheck) > checkInterval) {
 		m.lastCheck = time.Now()

@@ -15,6 +15,8 @@ const (
 	failureMemory = 5 * time.Second
 )
 
+var errDatabaseAway = errors.New("the database has stopped answering")
+
 // job is a kind of call to the store, in words that follow "cannot".
 type job string
 
@@ -22,6 +24,8 @@ type job string
 type watchdog struct {
 	mu   sync.Mutex
 	jobs map[job]*jobHealth
+	// away is closed, and replaced, when the database is found to be away.
+	away chan struct{}
 }
 
 type jobHealth struct {
@@ -42,7 +46,8 @@ func watch[T any](ctx context.Context, w *watchdog, j job, call func(context.Con
 		value T
 		err   error
 	}
-	start, timeout := time.Now(), w.begin(j)
+	start := time.Now()
+	timeout, away := w.begin(j)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	done := make(chan result, 1)
@@ -53,6 +58,8 @@ func watch[T any](ctx context.Context, w *watchdog, j job, call func(context.Con
 	var r result
 	select {
 	case r = <-done:
+	case <-away:
+		r.err = errDatabaseAway
 	case <-ctx.Done():
 		r.err = fmt.Errorf("the database gave no answer in %v: %w", time.Since(start).Round(100*time.Millisecond), ctx.Err())
 	}
@@ -60,14 +67,14 @@ func watch[T any](ctx context.Context, w *watchdog, j job, call func(context.Con
 	return r.value, r.err
 }
 
-func (w *watchdog) begin(j job) (timeout time.Duration) {
+func (w *watchdog) begin(j job) (timeout time.Duration, away <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.jobs[j] == nil {
 		w.jobs[j] = &jobHealth{timeout: shortestTimeout}
 	}
 	w.jobs[j].running++
-	return w.jobs[j].timeout
+	return w.jobs[j].timeout, w.away
 }
 
 func (w *watchdog) end(j job, took time.Duration, err error) {
@@ -75,7 +82,9 @@ func (w *watchdog) end(j job, took time.Duration, err error) {
 	defer w.mu.Unlock()
 	h := w.jobs[j]
 	h.running--
-	h.timeout = min(max(2*took, h.timeout*3/4, shortestTimeout), longestTimeout)
+	if !errors.Is(err, errDatabaseAway) {
+		h.timeout = min(max(2*took, h.timeout*3/4, shortestTimeout), longestTimeout)
+	}
 	if errors.Is(err, ErrLeaseLost) || errors.Is(err, ErrGone) { // These are answers.
 		err = nil
 	}
@@ -101,9 +110,14 @@ func (w *watchdog) trouble(atLeast time.Duration, jobs ...job) (err error) {
 }
 
 // excuse puts the failures so far down to a database that is away: they say nothing of the jobs themselves.
-func (w *watchdog) excuse() {
+// If it was silent, the calls under way are given up too, as their connections are likely to stay so.
+func (w *watchdog) excuse(silent bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if silent {
+		close(w.away)
+		w.away = make(chan struct{})
+	}
 	for _, h := range w.jobs {
 		h.timeout, h.firstFailure = shortestTimeout, h.lastFailure
 	}

@@ -38,7 +38,7 @@ type watchedStore struct {
 }
 
 func newWatchedStore(store Store) watchedStore {
-	return watchedStore{store, &watchdog{jobs: map[job]*jobHealth{}}}
+	return watchedStore{store, &watchdog{jobs: map[job]*jobHealth{}, away: make(chan struct{})}}
 }
 
 func (s watchedStore) do(ctx context.Context, j job, call func(context.Context) error) error {
