@@ -115,6 +115,7 @@ func (s session) load(leases []relay.Lease, refs []relay.Ref, records []*relay.R
 	var (
 		r                        row
 		flags, attempts, strikes int64
+		topic                    string
 	)
 	template, columns := loadPending, r.columns(&r.Payload, &flags)
 	if refs[0].Parked {
@@ -140,6 +141,10 @@ func (s session) load(leases []relay.Lease, refs []relay.Ref, records []*relay.R
 		record := &relay.Record{Ref: refs[i], Attempts: int(attempts), CountedFailures: int(strikes)}
 		records[i] = record
 		record.Message, record.Unreadable = r.message()
+		if record.Topic == topic { // The relay compares topics for each event, which is quick for the very same string.
+			record.Topic = topic
+		}
+		topic = record.Topic
 		if record.Size > maxPayload {
 			record.Unreadable = fmt.Errorf("the stored event has %d bytes, over the limit of %d", record.Size, maxPayload)
 		}

@@ -57,14 +57,23 @@ type group struct {
 func (s *internals) groupsOf(outcomes []relay.Outcome) (groups []*group) {
 	open := map[change]*group{}
 	var g *group
+	sorted := make([]*relay.Outcome, len(outcomes))
 	for i := range outcomes {
-		outcome := &outcomes[i]
+		sorted[i] = &outcomes[i]
+	}
+	if len(sorted) > s.dialect.MaxSet { // Then each statement keeps to a few pages.
+		slices.SortFunc(sorted, func(a, b *relay.Outcome) int { return cmp.Compare(a.Seq, b.Seq) })
+	}
+	for _, outcome := range sorted {
 		c := changeOf(outcome)
 		if g == nil || g.change != c {
 			g = open[c]
 		}
 		if g == nil || len(g.seqs) == s.dialect.MaxSet {
 			g = &group{change: c}
+			if len(open) == 0 || open[c] != nil { // The usual call has one change.
+				g.seqs = make(sqldialect.Set, 0, min(len(outcomes), s.dialect.MaxSet))
+			}
 			open[c], groups = g, append(groups, g)
 		}
 		g.seqs = append(g.seqs, outcome.Seq)
