@@ -44,6 +44,7 @@ var dialect = sqldialect.Dialect{
 		"size":      "size",
 		"partition": "(_ & {lastpartition})",
 		"queue":     "retry_queue",
+		"bykey":     "FORCE INDEX (by_key)",
 		"byqueue":   "FORCE INDEX (by_queue)",
 		"bigint":    "SIGNED",
 		"delete":    "DELETE _ FROM _ FORCE INDEX (PRIMARY)",

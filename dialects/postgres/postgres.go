@@ -43,6 +43,7 @@ var dialect = sqldialect.Dialect{
 		"size":      "(octet_length(payload) + COALESCE(octet_length(metadata), 0))",
 		"partition": "(_ & {lastpartition})::int",
 		"queue":     retryQueue,
+		"bykey":     "",
 		"byqueue":   "",
 		"bigint":    "BIGINT",
 		"delete":    "DELETE FROM _",

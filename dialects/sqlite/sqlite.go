@@ -42,6 +42,7 @@ var dialect = sqldialect.Dialect{
 		"size":      "size",
 		"partition": "0",
 		"queue":     retryQueue,
+		"bykey":     "",
 		"byqueue":   "",
 		"bigint":    "BIGINT",
 		"delete":    "DELETE FROM _",

@@ -52,7 +52,8 @@ type Dialect struct {
 	//	hash, size    those of a row of the events table
 	//	partition     the partition of the hash _
 	//	queue         the name of a parked event's retry queue, as its index has it
-	//	byqueue       the hint that a query should use that index
+	//	bykey         the hint that a query should use the index of a key's parked events
+	//	byqueue       the hint that a query should use the index of the retry queues
 	//	bigint        the type of a CAST to 64 bits
 	//	delete        DELETE FROM the table _, by primary key alone
 	//	update        UPDATE the table _, by primary key alone
