@@ -1,6 +1,10 @@
 GORMBOX_TOOLS ?= /var/tmp/gormbox-tools-$(shell id -u)
 export GORMBOX_TOOLS
 
+# The linter's cache holds absolute paths. Shared between checkouts, it
+# replays findings in files that are gone, so each checkout has its own.
+export GOLANGCI_LINT_CACHE = $(CURDIR)/.lint-cache
+
 # The command that follows runs in tests/.
 WITH_SERVERS = go run -C tests ./testenv/withservers
 
