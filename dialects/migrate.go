@@ -1,7 +1,6 @@
 package dialects
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +38,10 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("outbox: migrate: %w", err)
 	}
-	return cmp.Or(s.Check(ctx), s.internal.restorePartitions(ctx))
+	if err := s.Check(ctx); err != nil {
+		return err
+	}
+	return s.internal.restorePartitions(ctx)
 }
 
 // migrationPause lets the forwarders work between two attempts. Their statements queue behind

@@ -62,7 +62,6 @@ func (r *retries) grantNew(t *topic) bool {
 // plan returns the scans for those queues that are due and have credit, and the events that they must leave out.
 func (r *retries) plan(heads []QueueHead) (scans []DueScan, known map[Identity]bool) {
 	all, staying := r.holdings.readable()
-	known, knownIn := r.holdings.knownParked()
 	now := time.Now()
 	for _, head := range heads {
 		if head.Wait > 0 {
@@ -77,7 +76,7 @@ func (r *retries) plan(heads []QueueHead) (scans []DueScan, known map[Identity]b
 			credit.earn(1, r.creditLimit())
 			limit, wait = 1, 0
 		}
-		scan := DueScan{Queue: head.Queue, Leases: all, Limit: min(limit, r.room(t)), Known: knownIn[t]}
+		scan := DueScan{Queue: head.Queue, Leases: all, Limit: min(limit, r.room(t))}
 		if head.failed() || t.restricted() { // These may well be slow, or fail again.
 			scan.Leases = staying
 		} else {
@@ -89,7 +88,12 @@ func (r *retries) plan(heads []QueueHead) (scans []DueScan, known map[Identity]b
 			scans = append(scans, scan)
 		}
 	}
+	if len(scans) == 0 {
+		return nil, nil
+	}
+	known, knownIn := r.holdings.knownParked()
 	for i := range scans {
+		scans[i].Known = knownIn[r.topics.get(scans[i].topic())]
 		scans[i].Limit = min(scans[i].Limit, max(1, r.buffer.batch/len(scans)))
 		scans[i].Followers /= len(scans)
 	}

@@ -54,12 +54,13 @@ type blame struct {
 	firstFailure map[Identity]time.Time
 }
 
-// count returns how many of an event's failures count, with this one. None does while its whole topic is down.
+// count returns how many of an event's failures count, with this one.
 func (b *blame) count(record *Record, err error, t *topic, broker *reach) int {
 	switch {
-	case outbox.IsUnavailable(err), t.down() && t.failing.count > 1:
+	case outbox.IsUnavailable(err):
 	case isRefusal(err):
 		return record.CountedFailures + 1
+	case t.down() && t.failing.count > 1:
 	case b.isOwnFault(record, t, broker):
 		return max(record.CountedFailures, 1) + 1 // The first then counts too.
 	}

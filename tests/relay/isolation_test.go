@@ -224,6 +224,32 @@ func TestOutageOfAFewKeysMakesNoDeadLetterAndPoisonDoes(t *testing.T) {
 	})
 }
 
+func TestRefusalsCountWhateverTheirNumber(t *testing.T) {
+	for _, maxAttempts := range []int{1, 3} {
+		synctest.Test(t, func(t *testing.T) {
+			backlog, _ := testenv.Grid(200, 1)
+			i := isolate(t, outbox.RelayConfig{MaxAttempts: maxAttempts}, backlog, func(context.Context, *outbox.Message) error {
+				return relay.Refusal(errInjected)
+			})
+			time.Sleep(time.Minute)
+			require.Equal(t, 200, i.count(outbox.Dead))
+			require.EqualValues(t, 200*maxAttempts, i.calls.Load())
+		})
+	}
+}
+
+func TestManyHangingTopicsLeaveFewWorkersToAHealthyOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backlog, _ := testenv.Grid(300, 1)
+		for n := range backlog {
+			backlog[n].Topic = fmt.Sprint("topic ", n%30)
+		}
+		i := isolate(t, outbox.RelayConfig{Concurrency: 4}, backlog, hangs)
+		time.Sleep(10 * time.Second)
+		i.requireHealthy(2 * time.Minute)
+	})
+}
+
 // slowParking takes a millisecond for each event that it settles.
 type slowParking struct{ *storetest.Fake }
 

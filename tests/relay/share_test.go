@@ -61,6 +61,22 @@ func TestForwarderThatIsCutOffLosesItsShareAndComesBack(t *testing.T) {
 	}
 }
 
+func TestForwarderThatIsCutOffWithFewKeysLosesThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, sink := storetest.NewFake(), &testenv.Sink{}
+		testenv.Relay(t, store, outbox.PublisherFunc(refused), outbox.RelayConfig{})
+		time.Sleep(time.Second)
+		testenv.Relay(t, store, sink, outbox.RelayConfig{})
+		time.Sleep(5 * time.Second)
+		messages, want := testenv.Grid(4, 1)
+		require.NoError(t, store.Put(t.Context(), messages...))
+		time.Sleep(time.Second)
+		require.Less(t, len(sink.Messages()), len(messages), "it must own one of the keys")
+		time.Sleep(14 * time.Second)
+		require.Equal(t, want, sink.Firsts())
+	})
+}
+
 func TestNoPartitionMovesWhileAllAreCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, back := storetest.NewFake(), time.Now().Add(10*time.Minute)
@@ -87,14 +103,14 @@ func TestForwarderThatKeepsCrashingLosesItsShare(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			store, sink := storetest.NewFake(), &testenv.Sink{}
 			testenv.Background(t, func(ctx context.Context) error {
-				for ctx.Err() == nil {
+				for restart := 0; ctx.Err() == nil; restart++ {
 					mortal := &mortalStore{Fake: store}
 					running, stop := context.WithCancel(ctx)
 					time.AfterFunc(life, func() {
 						mortal.killed.Store(true)
 						stop()
 					})
-					_ = testenv.NewRelay(t, mortal, sink, outbox.RelayConfig{Name: "crasher"}).Run(running)
+					_ = testenv.NewRelay(t, mortal, sink, outbox.RelayConfig{Name: fmt.Sprint("pod ", restart)}).Run(running)
 				}
 				return nil
 			})
