@@ -59,7 +59,7 @@ func checkRoute(topics string, publisher message.Publisher) error {
 	switch {
 	case publisher == nil, value.Kind() == reflect.Pointer && value.IsNil():
 		return fmt.Errorf("outbox: the route %q has no publisher", topics)
-	case topics == "", topics != strings.TrimSpace(topics), strings.ContainsAny(strings.TrimSuffix(topics, "*"), `*?[]#>^|\,"'`):
+	case topics == "", topics != strings.TrimSpace(topics), strings.ContainsAny(strings.TrimSuffix(topics, "*"), `*?[]{}#>^|\,;+%"'`):
 		return fmt.Errorf(`outbox: the route %q must be one topic's name, or the start of names and then "*", such as "billing.*"`, topics)
 	}
 	return nil

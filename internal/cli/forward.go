@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -26,8 +27,8 @@ const defaultMetricsAddress = "127.0.0.1:9464"
 
 func (a *app) forward() *cobra.Command {
 	var (
-		brokerURL, address string
-		routes             []string
+		address            string
+		brokerURLs, routes []string
 		config             watermilladapter.Config
 		cloudEvents        watermilladapter.CloudEvents
 	)
@@ -36,7 +37,7 @@ func (a *app) forward() *cobra.Command {
 		Example: "  gormbox forward --database postgres://app@localhost/shop --broker amqp://localhost",
 	}
 	flags, relay := cmd.Flags(), &config.Relay
-	flags.StringVar(&brokerURL, "broker", "", "amqp://…, kafka://…, nats://… or redis://…")
+	flags.StringArrayVar(&brokerURLs, "broker", nil, "`URL`: amqp://…, kafka://…, nats://… or redis://…")
 	flags.StringArrayVar(&routes, "route", nil, "`TOPIC,PREFIX*=URL` sends those topics to that broker, and --broker takes the rest; repeat it for more")
 	flags.StringVar(&address, "metrics-listen", defaultMetricsAddress, "the address of /metrics, /healthz and /readyz")
 	flags.StringVar(&relay.Name, "name", "", "this forwarder's name (default the host's)")
@@ -52,6 +53,10 @@ func (a *app) forward() *cobra.Command {
 	flags.StringVar(&cloudEvents.Prefix, "cloudevents-prefix", "", `the start of the attributes' names (default "ce_")`)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if len(brokerURLs) > 1 {
+			return usageError("--broker takes one broker; send topics to others with --route")
+		}
+		brokerURL := strings.Join(brokerURLs, "")
 		if blank(brokerURL) && len(routes) == 0 {
 			return usageError("name the broker with --broker or GORMBOX_BROKER")
 		}

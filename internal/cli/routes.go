@@ -32,6 +32,7 @@ func parseRoutes(values []string) (routes []route, _ error) {
 			return nil, errors.New("a --route is empty")
 		}
 		for text := range strings.FieldsSeq(value) {
+			text = strings.TrimRight(text, ",;") // People put these between routes.
 			topics, url, _ := strings.Cut(text, "=")
 			starts := startOfURL.FindAllStringIndex(text, -1)
 			if len(starts) != 1 || starts[0][0] != len(topics) || strings.Contains(topics, "://") || strings.Contains(topics, "@") {

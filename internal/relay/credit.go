@@ -1,6 +1,9 @@
 package relay
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 var (
 	// queuePace is that of a retry queue, and newPace that of the new events of a topic that is down.
@@ -26,6 +29,16 @@ func (p pace) among(troubled int) pace {
 type credit struct {
 	events float64
 	at     time.Time
+}
+
+// troubledCredit returns the first credit of the nth topic that keeps failing. Where they share the pace, each starts with
+// another fraction of a try. Otherwise all would be tried at once, and then none for a long time.
+func troubledCredit(n int) credit {
+	if n <= maxTroubledTopics {
+		return credit{}
+	}
+	_, fraction := math.Modf(float64(n) * math.Phi) // These spread evenly, however many there are.
+	return credit{events: fraction, at: time.Now()}
 }
 
 // available returns the credit, or else the time until there is some.

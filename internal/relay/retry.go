@@ -49,8 +49,9 @@ const maxSuspects = 100_000
 
 // blame decides whether a failure is the event's own fault, where the publisher does not say. A first failure never
 // is, as an outage begins in the same way. A later one is if its topic has taken another event in the meantime,
-// or if no other key fails.
+// or if no other key fails: none at all, or none of its topic while others work and few fail.
 type blame struct {
+	topics       *topics
 	firstFailure map[Identity]time.Time
 }
 
@@ -76,7 +77,7 @@ func (b *blame) isOwnFault(record *Record, t *topic, broker *reach) bool {
 		b.firstFailure[record.Identity()] = time.Now()
 		return false
 	}
-	aloneInTopic := t.failing.count == 1 && broker.lastSuccess.After(since)
+	aloneInTopic := t.failing.count == 1 && b.topics.failing <= maxTroubledTopics && broker.lastSuccess.After(since)
 	alone := broker.failing.count == 1 && time.Since(since) >= aloneFor
 	return t.lastSuccess.After(since) || aloneInTopic || alone
 }

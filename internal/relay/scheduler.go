@@ -44,7 +44,7 @@ func newScheduler(config outbox.RelayConfig, log *slog.Logger) *scheduler {
 		holdings: &s.holdings, buffer: &s.buffer, outcomes: &s.outcomes, attention: s.attention}
 	s.topics = topics{byName: map[string]*topic{}, strikeLimit: min(maxStrikes, config.Concurrency), now: time.Now()}
 	s.retries = retries{topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, concurrency: config.Concurrency, attention: s.attention}
-	s.results = results{config: &config, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports}
+	s.results = results{config: &config, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports, blame: blame{topics: &s.topics}}
 	s.reports = reports{logger: log, observer: config.Observer}
 	return s
 }

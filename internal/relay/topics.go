@@ -74,10 +74,11 @@ func (t *topic) creditOf(failed bool) *credit {
 
 // topics holds all that are in use.
 type topics struct {
-	byName               map[string]*topic
-	latest               *topic // It spares most lookups.
-	restricted, troubled int    // counts
-	slowWeight           int
+	byName map[string]*topic
+	latest *topic // It spares most lookups.
+	// These count topics. A failing one has a key that has failed since its last success.
+	restricted, failing, troubled int
+	slowWeight                    int
 	// strikeLimit is below maxStrikes where fewer publishes are in flight.
 	strikeLimit int
 	now         time.Time // as of the timer's last tick
@@ -117,13 +118,19 @@ func (ts *topics) failed(t *topic, record *Record, err error) {
 	t.lastError = errorText(err)
 	t.failing.add(record.Hash)
 	t.failures++
+	if t.failures == 1 {
+		ts.failing++
+	}
 	if t.failures == troubledAfter {
 		ts.troubled++
-		t.failedCredit = credit{}
+		t.failedCredit = troubledCredit(ts.troubled)
 	}
 }
 
 func (ts *topics) clearFailures(t *topic) {
+	if t.failures > 0 {
+		ts.failing--
+	}
 	if t.troubled() {
 		ts.troubled--
 	}
@@ -140,7 +147,10 @@ func (ts *topics) strike(t *topic, started time.Time) bool {
 }
 
 func (ts *topics) restrict(t *topic) {
-	t.restrictedAt, t.freshCredit, t.failedCredit = time.Now(), credit{}, credit{}
+	t.restrictedAt, t.freshCredit = time.Now(), credit{}
+	if !t.troubled() {
+		t.failedCredit = credit{}
+	}
 	ts.restricted++
 }
 

@@ -218,6 +218,33 @@ func TestHeldKeys(t *testing.T) {
 	})
 }
 
+// TestManyTopics times the return from an outage of 20 s, with two events in each of 10,000 topics.
+func TestManyTopics(t *testing.T) {
+	each(t, mainTwo, func(t *testing.T, kind testenv.Kind) {
+		compare(t, 1, []string{"s until the first", "s until the last"}, contender{"once mended", func(t *testing.T) []float64 {
+			o, store := staleOutbox(t, kind)
+			backlog, want := testenv.Grid(scaled(10_000), 2)
+			for i := range backlog {
+				backlog[i].Topic = "topic " + backlog[i].Key.ID
+			}
+			require.NoError(t, o.Put(t.Context(), backlog...))
+			mendedAt := time.Now().Add(scaled(20 * time.Second))
+			sink := &testenv.Sink{Before: func(context.Context, *outbox.Message) error {
+				if time.Now().Before(mendedAt) {
+					return errRefused
+				}
+				return nil
+			}}
+			testenv.Relay(t, store, sink, outbox.RelayConfig{})
+			sink.Await(t, 1)
+			first := time.Since(mendedAt)
+			sink.Await(t, len(backlog))
+			require.Equal(t, want, sink.Payloads())
+			return []float64{first.Seconds(), time.Since(mendedAt).Seconds()}
+		}})
+	})
+}
+
 // TestOneForwarderIsUseless times events for all keys, with a working forwarder beside one that is cut off or keeps crashing.
 func TestOneForwarderIsUseless(t *testing.T) {
 	each(t, mainTwo, func(t *testing.T, kind testenv.Kind) {

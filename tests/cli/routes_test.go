@@ -17,7 +17,7 @@ func TestForwardToSeveralBrokers(t *testing.T) {
 	o, orders, billing, rest := d.Outbox(t), testenv.Name("orders"), testenv.Name("billing"), testenv.Name("rest")
 	urls := map[string]string{orders: testenv.URL(t, testenv.RabbitMQ), billing + "_eu": testenv.URL(t, testenv.NATS), rest: testenv.URL(t, testenv.Redis)}
 	cmd := exec.Command(testenv.Build(t, "cmd/gormbox"), "forward", "--database", d.URL, "--broker", urls[rest], "--metrics-listen", "127.0.0.1:0")
-	cmd.Env = append(os.Environ(), "GORMBOX_ROUTE=unused,"+orders+"="+urls[orders]+"\n "+billing+"*="+urls[billing+"_eu"])
+	cmd.Env = append(os.Environ(), "GORMBOX_ROUTE=unused,"+orders+"="+urls[orders]+",\n "+billing+"*="+urls[billing+"_eu"])
 	forwarder := testenv.Spawn(t, cmd)
 	for topic, url := range urls {
 		require.NoError(t, o.Put(t.Context(), testenv.To(topic, testenv.Event(topic, "x"))...))
@@ -48,6 +48,9 @@ func TestMistakesInRoutesStopTheCommand(t *testing.T) {
 		"a=" + url + "?exchnage=x": "route 2: broker: unknown option",
 		"=" + url:                  "must be one topic's name",
 		"*.paid=" + url:            "must be one topic's name",
+		"{a,b}=" + url:             "must be one topic's name",
+		"a;b=" + url:               "must be one topic's name",
+		"a.%=" + url:               "must be one topic's name",
 		"first=" + url:             "has a broker already",
 		"*=" + url:                 "has a broker already",
 	} {
@@ -55,6 +58,7 @@ func TestMistakesInRoutesStopTheCommand(t *testing.T) {
 		require.Contains(t, output, want, route)
 		require.NotContains(t, output, "hunter2", route)
 	}
+	require.Contains(t, command(t, exitUsage, "", append(forward, "--broker", url)...), "takes one broker")
 	t.Setenv("GORMBOX_ROUTES", "orders="+url)
 	require.Contains(t, command(t, exitUsage, "", forward...), "GORMBOX_ROUTES is not read")
 }

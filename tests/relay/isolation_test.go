@@ -207,6 +207,24 @@ func TestManyTopicsFailAndReturn(t *testing.T) {
 	})
 }
 
+func TestManyFailingTopicsAreTriedInTurnAndNotAllAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backlog, want := testenv.Grid(1200, 1)
+		for n := range backlog {
+			backlog[n].Topic = fmt.Sprint("topic ", n)
+		}
+		i := isolate(t, outbox.RelayConfig{MaxAttempts: 3, MaxBackoff: 200 * time.Millisecond}, backlog, refused)
+		i.requireHealthy(2 * time.Second)
+		require.Less(t, i.count(outbox.Dead), 10)
+		before := i.calls.Load()
+		time.Sleep(time.Second)
+		require.InDelta(t, 128, i.calls.Load()-before, 40)
+		i.mended.Store(true)
+		time.Sleep(3 * time.Second)
+		require.Len(t, i.sink.Firsts(), len(want)+i.sent-i.count(outbox.Dead))
+	})
+}
+
 func TestOutageOfAFewKeysMakesNoDeadLetterAndPoisonDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backlog, _ := testenv.Grid(3, 1)
