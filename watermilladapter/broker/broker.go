@@ -68,6 +68,20 @@ func NewSubscriber(brokerURL, group string, logger watermill.LoggerAdapter) (mes
 	return subscriber, nil
 }
 
+// NewSource returns a source for inbox.NewConsumer, which connects when it is needed.
+func NewSource(brokerURL string, logger watermill.LoggerAdapter) (message.Subscriber, error) {
+	c, err := parse(brokerURL)
+	if err != nil {
+		return nil, err
+	}
+	if logger == nil {
+		logger = watermill.NopLogger{}
+	}
+	return c.(interface {
+		source(logger watermill.LoggerAdapter) (message.Subscriber, error)
+	}).source(logger)
+}
+
 func parse(text string) (client, error) {
 	a, err := parseAddress(text)
 	if err != nil {
