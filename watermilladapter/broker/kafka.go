@@ -60,6 +60,10 @@ func (c kafkaClient) subscriber(group string, logger watermill.LoggerAdapter) (m
 	}, logger)
 }
 
+func (c kafkaClient) source(logger watermill.LoggerAdapter) (message.Subscriber, error) {
+	return kafka.NewSource(stock.SubscriberConfig{Brokers: c.brokers, OverwriteSaramaConfig: c.settings}, logger)
+}
+
 type scramLogin struct {
 	*scram.ClientConversation
 	hash scram.HashGeneratorFcn

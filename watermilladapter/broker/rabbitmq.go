@@ -33,6 +33,9 @@ func rabbitMQAt(a *address) client {
 	}
 	if queueType := a.take("queue_type"); queueType != "" {
 		c.config.Queue.Arguments = amqp091.Table{amqp091.QueueTypeArg: strings.ToLower(queueType)}
+		if !a.takeBool("single_active_consumer", true) {
+			c.config.Queue.Arguments[amqp091.SingleActiveConsumerArg] = false
+		}
 	}
 	if a.takeBool("drop_unroutable", false) {
 		c.options = append(c.options, rabbitmq.DropUnroutable())
@@ -55,4 +58,8 @@ func (c rabbitMQClient) subscriber(group string, logger watermill.LoggerAdapter)
 		c.config.Queue.GenerateName = amqp.GenerateQueueNameTopicNameWithSuffix(group)
 	}
 	return rabbitmq.NewSubscriber(c.config, logger)
+}
+
+func (c rabbitMQClient) source(logger watermill.LoggerAdapter) (message.Subscriber, error) {
+	return rabbitmq.NewSource(c.config, logger)
 }

@@ -1,4 +1,5 @@
 // Package kafka builds Watermill's Kafka publisher with the settings that lose and reorder nothing.
+// [NewSource] reads topics for a consumer.
 package kafka
 
 import (

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -48,7 +49,7 @@ func (p *Publisher) connect() (*connection, error) {
 	if p.closed.Err() != nil {
 		return nil, errClosed
 	}
-	c, config := &connection{Publisher: p}, p.dialConfig()
+	c, config := &connection{Publisher: p}, dialConfig(p.config.Connection)
 	dial := config.Dial
 	config.Dial = func(network, address string) (net.Conn, error) {
 		socket, err := dial(network, address)
@@ -73,11 +74,11 @@ func (p *Publisher) connect() (*connection, error) {
 	return c, nil
 }
 
-// dialConfig copies what the client would change: it erases the passwords once it is connected.
-func (p *Publisher) dialConfig() amqp091.Config {
-	config := *cmp.Or(p.config.Connection.AmqpConfig, &amqp091.Config{})
-	config.TLSClientConfig = cmp.Or(config.TLSClientConfig, p.config.Connection.TLSConfig).Clone()
-	config.Recovery, config.SASL = nil, slices.Clone(config.SASL)
+// dialConfig copies what the client would change: it adds a property, and erases the passwords once it is connected.
+func dialConfig(given amqp.ConnectionConfig) amqp091.Config {
+	config := *cmp.Or(given.AmqpConfig, &amqp091.Config{})
+	config.TLSClientConfig = cmp.Or(config.TLSClientConfig, given.TLSConfig).Clone()
+	config.Recovery, config.SASL, config.Properties = nil, slices.Clone(config.SASL), maps.Clone(config.Properties)
 	for i, mechanism := range config.SASL {
 		switch login := mechanism.(type) {
 		case *amqp091.PlainAuth:

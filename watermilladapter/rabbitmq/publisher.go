@@ -1,5 +1,5 @@
 // Package rabbitmq is a Watermill publisher that reports success only for messages that RabbitMQ has queued.
-// It takes watermill-amqp's config, and [NewSubscriber] sets up that package's subscriber to read what it sends.
+// It takes watermill-amqp's config. [NewSource] reads what it sends for a consumer, and [NewSubscriber] for a router.
 package rabbitmq
 
 import (
@@ -54,7 +54,7 @@ type Publisher struct {
 // NewPublisher returns a publisher that connects on first use, and again whenever it must.
 // Whatever config says, it asks for confirms and returns, and sends persistent messages.
 // It refuses a queue or an exchange that would not outlast a restart of the broker, and queue arguments that drop
-// unread messages. It declares quorum queues so that they drop nothing at a delivery limit.
+// unread messages. It declares quorum queues so that they drop nothing at a delivery limit, and have one active consumer.
 func NewPublisher(config amqp.Config, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
 	if err := validate(config); err != nil {
 		return nil, fmt.Errorf("rabbitmq: invalid config: %w", err)
@@ -71,7 +71,7 @@ func NewPublisher(config amqp.Config, logger watermill.LoggerAdapter, options ..
 		return nil, fmt.Errorf("rabbitmq: invalid config: %w", err)
 	}
 	if !declaresItself(config) {
-		p.config = withoutDeliveryLimit(config)
+		p.config = withQuorumDefaults(config)
 	}
 	p.closed, p.close = context.WithCancel(context.Background())
 	return p, nil
@@ -81,17 +81,23 @@ func validate(config amqp.Config) error {
 	if err := config.ValidatePublisher(); err != nil {
 		return err
 	}
+	return checkSafety(config, !hasExchange(config))
+}
+
+func hasExchange(config amqp.Config) bool { return config.Exchange.GenerateName("topic") != "" }
+
+// checkSafety refuses a config that cannot connect, or whose queues or exchange would not outlast a restart.
+func checkSafety(config amqp.Config, declaresQueues bool) error {
 	connection := config.Connection
 	if _, err := amqp091.ParseURI(connection.AmqpURI); err != nil { // Its error would quote the password.
 		return errors.New("Connection.AmqpURI is not of the form amqp://user:password@host:5672/vhost")
 	}
-	toQueues := config.Exchange.GenerateName("topic") == ""
 	switch {
 	case connection.TLSConfig != nil && connection.AmqpConfig != nil && connection.AmqpConfig.TLSClientConfig != nil:
 		return errors.New("set only one of Connection.TLSConfig and Connection.AmqpConfig.TLSClientConfig")
-	case toQueues && (!config.Queue.Durable || config.Queue.AutoDelete || config.Queue.Exclusive):
+	case declaresQueues && (!config.Queue.Durable || config.Queue.AutoDelete || config.Queue.Exclusive):
 		return errors.New("the queue can vanish with its messages; set Queue.Durable, and neither AutoDelete nor Exclusive")
-	case !toQueues && !config.Exchange.Durable:
+	case hasExchange(config) && !config.Exchange.Durable:
 		return errors.New("a restart would drop the exchange's bindings, and some queues would miss messages; " +
 			"set Exchange.Durable, for the subscribers too")
 	}

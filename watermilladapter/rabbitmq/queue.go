@@ -16,13 +16,17 @@ const (
 	unreachableLimit int64 = 1e15
 )
 
-// withoutDeliveryLimit keeps a quorum queue from dropping a message after 20 deliveries, as it does by default.
+// withQuorumDefaults keeps a quorum queue from dropping a message after 20 deliveries, as it does by default.
+// A topic's own queue also gets a single active consumer, which a source needs and cannot add later.
 // A config with a limit or a dead-letter exchange of its own stays as it is.
-func withoutDeliveryLimit(config amqp.Config) amqp.Config {
+func withQuorumDefaults(config amqp.Config) amqp.Config {
 	arguments := config.Queue.Arguments
 	if arguments[amqp091.QueueTypeArg] == amqp091.QueueTypeQuorum && arguments[deliveryLimitArg] == nil && arguments[deadLetterArg] == nil {
 		config.Queue.Arguments = maps.Clone(arguments)
 		config.Queue.Arguments[deliveryLimitArg] = unreachableLimit
+		if arguments[amqp091.SingleActiveConsumerArg] == nil && !hasExchange(config) {
+			config.Queue.Arguments[amqp091.SingleActiveConsumerArg] = true
+		}
 	}
 	return config
 }

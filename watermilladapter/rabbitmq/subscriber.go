@@ -23,7 +23,7 @@ func NewSubscriber(config amqp.Config, logger watermill.LoggerAdapter) (*amqp.Su
 	config.Marshaler = anyHeaders{config.Marshaler}
 	topology := &tolerantTopology{}
 	if !declaresItself(config) {
-		config = withoutDeliveryLimit(config)
+		config = withQuorumDefaults(config)
 		config.TopologyBuilder = topology
 	}
 	subscriber, err := amqp.NewSubscriber(config, cmp.Or[watermill.LoggerAdapter](logger, watermill.NopLogger{}))
