@@ -31,6 +31,7 @@ linters:
           allow:
             - $gostd
             - github.com/gormbox/gormbox/outbox
+            - github.com/gormbox/gormbox/internal/consumeraccess
             - github.com/gormbox/gormbox/internal/journal
             - github.com/gormbox/gormbox/internal/relay
             - github.com/gormbox/gormbox/internal/storeaccess
@@ -54,6 +55,7 @@ linters:
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects
             - github.com/gormbox/gormbox/internal/journal
+            - github.com/gormbox/gormbox/internal/cause
             - github.com/gormbox/gormbox/internal/progress
             - github.com/gormbox/gormbox/internal/sqldialect
             - github.com/gormbox/gormbox/internal/relay
@@ -66,6 +68,8 @@ linters:
             - $gostd
             - gorm.io/gorm
             - github.com/gormbox/gormbox/internal/callers
+            - github.com/gormbox/gormbox/internal/cause
+            - github.com/gormbox/gormbox/internal/gormpool
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects
             - github.com/gormbox/gormbox/internal/journal

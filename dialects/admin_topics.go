@@ -142,7 +142,7 @@ func (s session) findSmallTopics(q query) ([]sampledEvent, error) {
 		return nil, err
 	}
 	for seqs := range slices.Chunk(dueLast, s.dialect.MaxSet) {
-		found, err := s.readSample(q.state, 0, " FROM {parked} WHERE seq ?", seqs)
+		found, err := s.readSample(q.state, 0, " FROM {parked} {where} seq ?", seqs)
 		if err != nil {
 			return nil, err
 		}

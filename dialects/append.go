@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/gormbox/gormbox/internal/cause"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -51,11 +51,7 @@ func (s *internals) Prepare(ctx context.Context, messages []outbox.Message) erro
 func (s *internals) InsertPrepared(ctx context.Context, tx Executor, messages []outbox.Message) error {
 	rows := make([]newRow, len(messages))
 	for i, m := range messages {
-		rows[i].Message = m
-		if len(m.Metadata) > 0 {
-			encoded, _ := json.Marshal(m.Metadata) // Strings always marshal.
-			rows[i].metadata = string(encoded)
-		}
+		rows[i] = newRowOf(m)
 	}
 	s.Locate(ctx)
 	insert := session.insert
@@ -78,6 +74,10 @@ func (s *Store) ambientMetadata(ctx context.Context) map[string]string {
 	propagation.TraceContext{}.Inject(ctx, ambient)
 	if s.config.Metadata != nil {
 		maps.Copy(ambient, s.config.Metadata(ctx))
+	}
+	if from, ok := cause.Of(ctx); ok {
+		ambient[outbox.MetadataCorrelationID] = cmp.Or(ambient[outbox.MetadataCorrelationID], from.CorrelationID)
+		ambient[outbox.MetadataCausationID] = cmp.Or(ambient[outbox.MetadataCausationID], from.ID)
 	}
 	return ambient
 }

@@ -15,14 +15,14 @@ const (
 	// queuePage is how many events one query reads to find the next queues. It then skips the rest of the last one.
 	queuePage = 32
 
-	ofKey = "aggregate_id = {bytes ?} AND aggregate_type = {bytes ?}"
+	ofKey = "aggregate_id = {bytes ?} AND {keytype} = {bytes ?}"
 	// untilDue is in microseconds.
 	untilDue = "{micros due_at} - {micros {now}}"
 )
 
 // hasInLine is the condition that the key of a parked event e has an event in some place.
 func hasInLine(place string) string {
-	return "(SELECT 1 FROM {parked} p WHERE p.aggregate_id = e.aggregate_id AND p.aggregate_type = e.aggregate_type AND p.place = " +
+	return "(SELECT 1 FROM {parked} p WHERE p.aggregate_id = e.aggregate_id AND p.{keytype} = e.{keytype} AND p.place = " +
 		place + " LIMIT 1) IS NOT NULL"
 }
 
@@ -32,6 +32,7 @@ func waitOf(micros int64) time.Duration {
 
 // Queues implements [relay.Store].
 func (s *internals) Queues(ctx context.Context, leases []relay.Lease, after relay.Queue, limit int) (heads []relay.QueueHead, err error) {
+	prefix := s.queuePrefix()
 	err = s.read(ctx, largeRead, func(on session) error {
 		for rows := queuePage; rows == queuePage && len(heads) < limit; {
 			var (
@@ -41,12 +42,12 @@ func (s *internals) Queues(ctx context.Context, leases []relay.Lease, after rela
 			rows = 0
 			err := on.each([]any{&name, &micros}, func() {
 				rows++
-				if relay.Queue(name) != after {
-					after = relay.Queue(name)
+				if queue := relay.Queue(name[len(prefix):]); queue != after {
+					after = queue
 					heads = append(heads, relay.QueueHead{Queue: after, Wait: waitOf(micros)})
 				}
-			}, "SELECT {queue}, "+untilDue+" FROM {parked} e {byqueue} WHERE {queue} > {bytes ?} AND due_at IS NOT NULL AND "+parkedInMask+
-				" ORDER BY {queue}, due_at LIMIT ?", string(after), maskOf(leases), queuePage)
+			}, "SELECT {queue}, "+untilDue+" FROM {parked} e {byqueue} WHERE {queue} > {bytes ?} AND {queue} < {bytes ?} AND due_at IS NOT NULL AND "+
+				parkedInMask+" ORDER BY {queue}, due_at LIMIT ?", prefix+string(after), prefix+string(relay.AfterAllQueues), maskOf(leases), queuePage)
 			if err != nil {
 				return err
 			}
@@ -83,7 +84,7 @@ func (s session) due(scan relay.DueScan, known map[relay.Identity]bool) (list re
 	)
 	template, columns := "SELECT "+parkedRefColumns+", "+untilDue, row.columns(&micros)
 	if scan.Followers > 0 {
-		template += ", aggregate_type, aggregate_id, place = " + first + " AND state = 'held' AND " + hasInLine(behind)
+		template += ", {keytype}, aggregate_id, place = " + first + " AND state = 'held' AND " + hasInLine(behind)
 		columns = append(columns, &key.Type, &key.ID, &hasFollowers)
 	}
 	err = s.each(columns, func() {
@@ -99,7 +100,7 @@ func (s session) due(scan relay.DueScan, known map[relay.Identity]bool) (list re
 			}
 		}
 	}, template+" FROM {parked} e {byqueue} WHERE {queue} = {bytes ?} AND due_at IS NOT NULL AND "+parkedInMask+" ORDER BY due_at LIMIT ?",
-		string(scan.Queue), maskOf(scan.Leases), scan.Limit+scan.Known+1) // One more shows whether there are more.
+		s.queuePrefix()+string(scan.Queue), maskOf(scan.Leases), scan.Limit+scan.Known+1) // One more shows whether there are more.
 	if err != nil || len(keys) == 0 {
 		list.Refs = heads
 		return list, err

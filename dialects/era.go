@@ -29,7 +29,7 @@ var (
 )
 
 func endOfLineIsOlder(place string) string {
-	return `(SELECT t.created_at FROM {parked} t {bykey} WHERE t.aggregate_id = {bytes e.aggregate_id} AND t.aggregate_type = {bytes e.aggregate_type}
+	return `(SELECT t.created_at FROM {parked} t {bykey} WHERE t.aggregate_id = {bytes e.aggregate_id} AND t.{keytype} = {bytes e.{keytype}}
 		AND t.place = ` + place + ` AND t.seq > e.seq + ? ORDER BY t.seq DESC LIMIT 1) < e.created_at`
 }
 

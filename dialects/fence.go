@@ -32,7 +32,7 @@ var (
 	parkedInMask  = inMask("{partition key_hash}")
 	// fenceHeld takes the values of fenceOf. Tokens are random and a lost write only lowers
 	// a revision, so the sum is as expected only if each lease is.
-	fenceHeld = "(SELECT SUM(token) FROM {partitions} WHERE " + inMask("id") + ") = CAST(? AS {bigint})"
+	fenceHeld = "(SELECT SUM(token) FROM {partitions} {where} " + inMask("id") + ") = CAST(? AS {bigint})"
 )
 
 func fenceOf(leases []relay.Lease) []any {
@@ -59,7 +59,7 @@ func (s session) changeLeases(leases []relay.Lease, assignments string) (int, er
 		ids = append(ids, int64(lease.Partition))
 		pairs = append(pairs, storedToken(lease)*int64(s.dialect.Partitions)+int64(lease.Partition))
 	}
-	return s.change("{update {partitions}} SET "+assignments+" WHERE id ? AND token * ? + id ?", ids, s.dialect.Partitions, pairs)
+	return s.change("{update {partitions}} SET "+assignments+" {where} id ? AND token * ? + id ?", ids, s.dialect.Partitions, pairs)
 }
 
 // advanceLeases raises their revisions, which also keeps them from changing hands until the transaction ends.

@@ -41,15 +41,20 @@ func (s *Store) queryOf(f outbox.Filter) (query, error) {
 	q := query{state: f.State, after: math.MinInt64, upTo: math.MaxInt64}
 	switch f.State {
 	case outbox.Pending:
-		q.inState = " FROM {events} e WHERE 1 = 1"
+		q.inState = " FROM {events} e {where} 1 = 1"
 	case outbox.Delivered:
-		q.inState = " FROM {delivered} e WHERE 1 = 1"
+		q.inState = " FROM {delivered} e {where} 1 = 1"
 	case outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Dead:
-		q.inState = " FROM {parked} e WHERE state = '" + string(f.State) + "'"
+		q.inState = " FROM {parked} e {where} state = '" + string(f.State) + "'"
 	default:
 		return q, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())
 	}
 	q.matchTimes(f)
+	for _, text := range []string{f.ID, f.Key.Type, f.Key.ID, f.EventType} {
+		if s.dialect.StrictColumns && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
+			return q, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, text)
+		}
+	}
 	if f.ID != "" {
 		if err := s.matchID(&q, f.ID); err != nil {
 			return q, err
@@ -58,9 +63,6 @@ func (s *Store) queryOf(f outbox.Filter) (query, error) {
 	for _, field := range []struct{ column, text string }{
 		{"aggregate_type", f.Key.Type}, {"aggregate_id", f.Key.ID}, {"event_type", f.EventType},
 	} {
-		if s.dialect.StrictColumns && (!utf8.ValidString(field.text) || strings.ContainsRune(field.text, 0)) {
-			return q, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, field.text)
-		}
 		if field.text != "" {
 			q.match(field.column+" = {bytes ?}", field.text)
 		}
@@ -102,12 +104,13 @@ func (q *query) matchTimes(f outbox.Filter) {
 // matchID finds an ID as it is written and, if it is a UUID, in its standard spelling.
 func (s *Store) matchID(q *query, written string) error {
 	id, err := uuid.Parse(strings.TrimSpace(written))
+	onlyUUIDs := s.dialect.StrictColumns && s.group == ""
 	switch {
-	case err != nil && s.dialect.StrictColumns:
+	case err != nil && onlyUUIDs:
 		return fmt.Errorf("%w: the event ID %.60q is not a UUID", outbox.ErrInvalidFilter, written)
 	case err != nil:
 		q.match("id = {bytes ?}", written)
-	case s.dialect.StrictColumns || written == id.String():
+	case onlyUUIDs || written == id.String():
 		q.match("id = ?", id.String())
 	default:
 		q.match("(id = ? OR id = {bytes ?})", id.String(), written)

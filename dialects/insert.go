@@ -1,6 +1,7 @@
 package dialects
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -18,7 +19,20 @@ const (
 type newRow struct {
 	outbox.Message
 	metadata string // as JSON, or empty
+	// These are empty in the outbox.
+	group, keyType string
 }
+
+func newRowOf(m outbox.Message) newRow {
+	row := newRow{Message: m}
+	if len(m.Metadata) > 0 {
+		encoded, _ := json.Marshal(m.Metadata) // Strings always marshal.
+		row.metadata = string(encoded)
+	}
+	return row
+}
+
+func (r newRow) inGroup() bool { return r.group != "" }
 
 func rowsThatFit(rows []newRow) int {
 	size := 0
@@ -51,6 +65,8 @@ var insertColumns = []insertColumn{
 	{"unordered", "?", func(r newRow) bool { return r.Unordered }, func(r newRow) any { return r.Unordered }},
 	{"deliver_at", "{after ?}", func(r newRow) bool { return r.Delay > 0 }, func(r newRow) any { return nullUnless(r.Delay > 0, r.Delay.Microseconds()) }},
 	{"metadata", "{bytes ?}", func(r newRow) bool { return r.metadata != "" }, func(r newRow) any { return nullUnless(r.metadata != "", r.metadata) }},
+	{"consumer_group", "{bytes ?}", newRow.inGroup, func(r newRow) any { return r.group }},
+	{"key_type", "{bytes ?}", newRow.inGroup, func(r newRow) any { return r.keyType }},
 }
 
 func nullUnless(present bool, value any) any {
@@ -76,7 +92,7 @@ func insertOf(rows []newRow) (template string, args []any) {
 		}
 	}
 	values := "(" + strings.Join(parameters, ", ") + ")"
-	return "INSERT INTO {events} (" + strings.Join(names, ", ") + ") VALUES " + values + strings.Repeat(", "+values, len(rows)-1), args
+	return "INSERT INTO {events} (" + strings.Join(names, ", ") + ") VALUES " + listOf(values, len(rows)), args
 }
 
 func (s session) insert(rows []newRow) error {

@@ -148,6 +148,9 @@ func (s session) load(leases []relay.Lease, refs []relay.Ref, records []*relay.R
 		if record.Size > maxPayload {
 			record.Unreadable = fmt.Errorf("the stored event has %d bytes, over the limit of %d", record.Size, maxPayload)
 		}
+		if s.group != "" {
+			record.KeyType = s.keyTypeOf(&record.Message)
+		}
 		record.Unordered = flags&flagUnordered != 0 || record.Key == outbox.Key{}
 		record.Blocked, record.Early, record.Discard = flags&flagBlocked != 0, flags&flagEarly != 0, flags&flagDiscard != 0
 		if flags&flagReplayed != 0 {

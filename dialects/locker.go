@@ -20,7 +20,7 @@ func (s *internals) Heartbeat(ctx context.Context, forwarder string, lease time.
 	if lease == 0 {
 		return s.pool(ctx).exec("DELETE FROM {forwarders} WHERE id = {bytes ?}", forwarder)
 	}
-	return s.pool(ctx).exec("INSERT INTO {forwarders} (id, expires_at, cut_off) VALUES ({bytes ?}, {after ?}, ?) {renew}",
+	return s.pool(ctx).exec("INSERT INTO {forwarders} ({groupcolumn}id, expires_at, cut_off) VALUES ({groupvalue}{bytes ?}, {after ?}, ?) {renew}",
 		forwarder, lease.Microseconds(), cutOff)
 }
 
@@ -51,10 +51,10 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 			survey.Partitions[id] = relay.Partition{Lease: leaseOf(id, token), Owner: name}
 			missing--
 		}
-	}, `SELECT id, token, owner FROM {partitions} WHERE `+isPartition+`
+	}, `SELECT id, token, owner FROM {partitions} {where} `+isPartition+`
 		UNION ALL SELECT -3, 0, '' FROM (SELECT 1 AS one) session WHERE {readonly}
 		UNION ALL SELECT CASE WHEN expires_at > {now} THEN -1 ELSE -4 END, CASE WHEN cut_off THEN 1 ELSE 0 END, id
-			FROM {forwarders} WHERE expires_at > {after -600000000}
+			FROM {forwarders} {where} expires_at > {after -600000000}
 		UNION ALL SELECT -2, 0, '' FROM (SELECT due_at FROM {parked} WHERE due_at IS NOT NULL ORDER BY due_at LIMIT 1) first_due
 			WHERE due_at < {after 1000000}`, s.dialect.Partitions)
 	if err == nil && missing > 0 {
@@ -72,13 +72,13 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 // Claim implements [relay.Store].
 func (s *internals) Claim(ctx context.Context, forwarder string, n int) error {
 	return s.transact(ctx, func(tx session) error {
-		free, err := tx.numbers("SELECT id FROM {partitions} WHERE "+isPartition+" AND owner NOT IN ("+liveForwarders+") ORDER BY id LIMIT ? {claim}",
+		free, err := tx.numbers("SELECT id FROM {partitions} {where} "+isPartition+" AND owner NOT IN ("+liveForwarders+") ORDER BY id LIMIT ? {claim}",
 			s.dialect.Partitions, n)
 		if err != nil {
 			return err
 		}
 		token := storedToken(relay.Lease{Token: 1 + rand.Int64N(maxToken)})
-		if _, err := tx.changeEach(free, "{update {partitions}} SET owner = {bytes ?}, token = ? WHERE id ?", forwarder, token); err != nil {
+		if _, err := tx.changeEach(free, "{update {partitions}} SET owner = {bytes ?}, token = ? {where} id ?", forwarder, token); err != nil {
 			return err
 		}
 		return tx.exec("DELETE FROM {forwarders} WHERE expires_at < {after ?}", -time.Hour.Microseconds())
@@ -95,10 +95,10 @@ func (s *internals) restorePartitions(ctx context.Context) error {
 		return nil // A user who only writes events need not see that table.
 	}
 	return s.within(ctx, s.dialect.Migration, func(locked session) error {
-		present, err := locked.numbers("SELECT id FROM {partitions}")
+		present, err := locked.numbers("SELECT id FROM {partitions} {where} id >= 0")
 		for id := range int64(s.dialect.Partitions) {
 			if err == nil && !slices.Contains(present, id) {
-				err = locked.exec("INSERT INTO {partitions} (id) VALUES (?)", id)
+				err = locked.exec("INSERT INTO {partitions} ({groupcolumn}id) VALUES ({groupvalue}?)", id)
 			}
 		}
 		return err

@@ -23,7 +23,7 @@ const (
 	// The first half spares the lookup by key while nothing is parked.
 	isBlocked = `(EXISTS (SELECT 1 FROM {parked} WHERE state IN ('held', 'dead', 'discarded')) AND NOT ` + isUnordered + `
 		AND (SELECT 1 FROM {parked} p WHERE p.aggregate_id = {bytes e.aggregate_id}
-			AND p.aggregate_type = {bytes e.aggregate_type} AND p.place = ` + first + ` LIMIT 1) IS NOT NULL)`
+			AND p.{keytype} = {bytes e.{keytype}} AND p.place = ` + first + ` LIMIT 1) IS NOT NULL)`
 )
 
 // longList is the length from which a list of events is likely to reach its limit.
@@ -109,7 +109,7 @@ func (s *internals) scan(ctx context.Context, scan relay.Scan) (refs []relay.Ref
 func (s *internals) scanAbove(ctx context.Context, scan relay.Scan, mark scanMark) (refs []relay.Ref, err error) {
 	err = s.read(ctx, 0, func(on session) error {
 		template, args := s.fromHead(mark.lowest())
-		template = "SELECT " + pendingRefColumns + " FROM {events} WHERE " + template
+		template = "SELECT " + pendingRefColumns + " FROM {events} {where} " + template
 		if len(scan.Leases) < s.dialect.Partitions {
 			template, args = template+" AND "+pendingInMask, append(args, maskOf(scan.Leases))
 		}
@@ -134,6 +134,6 @@ func (s *internals) fromHead(lowest int64) (string, []any) {
 	if s.dialect.Sequence == nil {
 		return "1 = 1", nil
 	}
-	return "seq >= COALESCE((SELECT seq FROM {events} WHERE seq > " + s.dialect.Sequence.Last + " ORDER BY seq LIMIT 1), ?)",
+	return "seq >= COALESCE((SELECT seq FROM {events} {where} seq > " + s.dialect.Sequence.Last + " ORDER BY seq LIMIT 1), ?)",
 		[]any{s.eventsTable(), lowest}
 }

@@ -31,10 +31,10 @@ func (s *Store) pool(ctx context.Context) session {
 }
 
 // eventsTable returns the table's quoted name.
-func (s *Store) eventsTable() string { return s.tables.renderer().Events() }
+func (s *Store) eventsTable() string { return s.renderer().Events() }
 
 func (s session) result(template string, args ...any) (sql.Result, error) {
-	statement, args := s.tables.renderer().Render(template, args...)
+	statement, args := s.renderer().Render(template, args...)
 	result, err := s.on.ExecContext(s.ctx, statement, args...)
 	return result, s.explain(err)
 }
@@ -68,7 +68,7 @@ func (s session) changeEach(seqs sqldialect.Set, template string, args ...any) (
 
 // each scans every row of a query into columns, and calls visit, which may be nil.
 func (s session) each(columns []any, visit func(), template string, args ...any) error {
-	statement, args := s.tables.renderer().Render(template, args...)
+	statement, args := s.renderer().Render(template, args...)
 	rows, err := s.on.QueryContext(s.ctx, statement, args...)
 	if err != nil {
 		return s.explain(err)

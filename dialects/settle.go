@@ -13,7 +13,7 @@ import (
 
 const (
 	// ownColumns are an event's own, and copiedColumns those that go with it from table to table.
-	ownColumns    = "id, aggregate_type, aggregate_id, event_type, topic, content_type, occurred_at, metadata, payload"
+	ownColumns    = "{groupcolumns}id, aggregate_type, aggregate_id, event_type, topic, content_type, occurred_at, metadata, payload"
 	copiedColumns = ownColumns + ", created_at, replayed, key_hash, size, unordered"
 	copiedValues  = ownColumns + ", created_at, replayed, {hash}, {size}, " + isUnordered
 
@@ -201,7 +201,7 @@ func (s session) retain(g *group) error {
 // Expire implements [relay.Store].
 func (s *internals) Expire(ctx context.Context, retention time.Duration, limit int) (removed int, err error) {
 	err = s.transact(ctx, func(tx session) error {
-		seqs, err := tx.numbers("SELECT seq FROM {delivered} WHERE processed_at < {after ?} ORDER BY processed_at LIMIT ?",
+		seqs, err := tx.numbers("SELECT seq FROM {delivered} {where} processed_at < {after ?} ORDER BY processed_at LIMIT ?",
 			-retention.Microseconds(), limit)
 		if err == nil {
 			removed, err = tx.changeEach(seqs, "{delete {delivered}} WHERE seq ?")

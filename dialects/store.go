@@ -48,14 +48,22 @@ type Config struct {
 // Store keeps an outbox in a SQL database. It is an [outbox.Store], and safe for concurrent use.
 type Store struct {
 	handle
-	internal  *internals
-	db        *sql.DB
-	dialect   Dialect
-	config    Config
-	tables    *tables
-	listeners *sync.Map // of chan<- struct{}
+	internal *internals
+	db       *sql.DB
+	dialect  Dialect
+	config   Config
+	*shared
+	// group is empty for the outbox. Otherwise the store is that consumer group's, on the tables that all groups share.
+	group string
 	// busyUntil, in Unix nanoseconds, is how long reads count as large.
 	busyUntil atomic.Int64
+}
+
+// shared is what the stores of one outbox have in common, whatever their pools and groups.
+type shared struct {
+	tables    *tables
+	listeners sync.Map // from a chan<- struct{} to its group
+	announced announcements
 }
 
 type handle = storeaccess.Handle
@@ -91,11 +99,11 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 	if err := validateLimits(config.Limits); err != nil {
 		return nil, err
 	}
-	return newStore(db, dialect, config, newTables(dialect, config), &sync.Map{}), nil
+	return newStore(db, dialect, config, &shared{tables: newTables(dialect, config)}), nil
 }
 
-func newStore(db *sql.DB, dialect Dialect, config Config, tables *tables, listeners *sync.Map) *Store {
-	s := &Store{db: db, dialect: dialect, config: config, tables: tables, listeners: listeners}
+func newStore(db *sql.DB, dialect Dialect, config Config, common *shared) *Store {
+	s := &Store{db: db, dialect: dialect, config: config, shared: common}
 	s.internal = &internals{Store: s}
 	s.handle = storeaccess.NewHandle(s.internal)
 	return s
@@ -104,19 +112,22 @@ func newStore(db *sql.DB, dialect Dialect, config Config, tables *tables, listen
 // WithPool returns the same outbox on another pool of the same database, so that a forwarder
 // need not share the application's connections. Commits still wake it.
 func (s *Store) WithPool(db *sql.DB) *Store {
-	return newStore(db, s.dialect, s.config, s.tables, s.listeners)
+	return newStore(db, s.dialect, s.config, s.shared)
 }
 
 // Notify implements [relay.Store].
 func (s *internals) Notify(wake chan<- struct{}) (stop func()) {
-	s.listeners.Store(wake, nil)
+	s.listeners.Store(wake, s.group)
 	return func() { s.listeners.Delete(wake) }
 }
 
 // Wake tells the forwarders in this process that events were committed, which spares them the wait
 // for their next poll. The GORM plugin calls it; after [Store.Append], call it once the commit is done.
 func (s *Store) Wake() {
-	for wake := range s.listeners.Range {
+	for wake, group := range s.listeners.Range {
+		if group != s.group {
+			continue
+		}
 		select {
 		case wake.(chan<- struct{}) <- struct{}{}:
 		default:

@@ -1,6 +1,7 @@
 package dialects
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync/atomic"
@@ -32,11 +33,12 @@ func newTables(dialect Dialect, config Config) *tables {
 	return t
 }
 
-func (t *tables) renderer() *sqldialect.Renderer {
-	if found := t.found.Load(); found != nil {
-		return found
+func (s *Store) renderer() *sqldialect.Renderer {
+	renderer := cmp.Or(s.tables.found.Load(), s.tables.configured)
+	if s.group != "" {
+		return renderer.ForGroup(s.group)
 	}
-	return t.configured
+	return renderer
 }
 
 // locate looks the tables up, unless they have been found. It needs a connection of the pool.

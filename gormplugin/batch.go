@@ -9,6 +9,8 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormbox/gormbox/internal/cause"
+	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 )
 
@@ -45,10 +47,13 @@ func (t transaction) stopBatching(ctx context.Context) error {
 }
 
 // statementFailed keeps the waiting events from committing alone, in case the server has rolled their rows back.
-func (t transaction) statementFailed(cause error) {
+// It does the same for the rest of a consumer's transaction, which would have lost the record that its handler ran.
+func (t transaction) statementFailed(failure error) {
 	t.batch.off.Store(true)
-	if events, _ := t.uninserted(); events > 0 && storeaccess.Of(t.store).Reopen(t.ctx, t.conn) {
-		t.doom(fmt.Errorf("the database ended the transaction: %w", cause))
+	events, _ := t.uninserted()
+	_, inHandler := cause.Of(t.ctx)
+	if (events > 0 || inHandler) && storeaccess.Of(t.store).Reopen(t.ctx, t.conn) {
+		t.doom(fmt.Errorf("the database ended the transaction: %w", failure))
 	}
 }
 
@@ -68,7 +73,7 @@ func registerBatching(db *gorm.DB) error {
 func generating(callback func(*gorm.DB), mayPass func(transaction, *gorm.Statement) bool) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		stmt := db.Statement
-		watched, _ := unprepared(stmt.ConnPool).(*watchedTx)
+		watched, _ := gormpool.Unprepared(stmt.ConnPool).(*watchedTx)
 		if watched == nil || db.Error != nil {
 			callback(db)
 			return

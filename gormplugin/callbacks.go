@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/internal/gormpool"
 )
 
 // registrar is the part of GORM's unexported callback type that the plugin needs.
@@ -34,8 +36,8 @@ func registerCallbacks(db *gorm.DB, stores storeFinder) error {
 		callbacks.Raw().After("gorm:raw").Register("gormbox:savepoints", func(db *gorm.DB) { afterRaw(db, stores) }),
 	)
 	// An earlier dbresolver has pools of its own, and db.Clauses(dbresolver.Write).Begin() picks one through this callback.
-	if resolve := callbacks.Query().Get(resolverName); resolve != nil {
-		err = errors.Join(err, callbacks.Query().Before("*").Replace(resolverName, func(db *gorm.DB) {
+	if resolve := callbacks.Query().Get(gormpool.ResolverName); resolve != nil {
+		err = errors.Join(err, callbacks.Query().Before("*").Replace(gormpool.ResolverName, func(db *gorm.DB) {
 			resolve(db)
 			db.Statement.ConnPool = watchPool(db.Statement.ConnPool, stores)
 		}))
@@ -106,7 +108,7 @@ func startedByGorm(db *gorm.DB) bool {
 // watchDefaultTransaction wraps a transaction that GORM began on a pool that is not wrapped, such as one connection.
 func (w writer) watchDefaultTransaction(db *gorm.DB) {
 	stmt := db.Statement
-	_, watched := unprepared(stmt.ConnPool).(*watchedTx)
+	_, watched := gormpool.Unprepared(stmt.ConnPool).(*watchedTx)
 	if watched || db.Error != nil || !startedByGorm(db) {
 		return
 	}

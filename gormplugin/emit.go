@@ -7,6 +7,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -34,19 +35,19 @@ func Emit(tx *gorm.DB, event outbox.Event, options ...outbox.Option) error {
 
 // EmitAlone stores an event in a transaction of its own. Use it only for an event that describes no write.
 func EmitAlone(db *gorm.DB, event outbox.Event, options ...outbox.Option) error {
-	return onPrimary(db).Transaction(func(tx *gorm.DB) error { return Emit(tx, event, options...) })
+	return gormpool.OnPrimary(db).Transaction(func(tx *gorm.DB) error { return Emit(tx, event, options...) })
 }
 
 // SQLTx returns the transaction behind tx, to share it with code that does not use GORM.
 // It takes the place of tx.Statement.ConnPool.(*sql.Tx). Commit through GORM.
 func SQLTx(tx *gorm.DB) (*sql.Tx, error) {
-	pool := unprepared(tx.Statement.ConnPool)
+	pool := gormpool.Unprepared(tx.Statement.ConnPool)
 	watched, isWatched := pool.(*watchedTx)
 	if isWatched {
 		if err := watched.transaction().stopBatching(tx.Statement.Context); err != nil {
 			return nil, err
 		}
-		pool = unprepared(watched.ConnPool)
+		pool = gormpool.Unprepared(watched.ConnPool)
 	}
 	if raw, ok := pool.(*sql.Tx); ok {
 		if isWatched {

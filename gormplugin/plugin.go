@@ -19,6 +19,7 @@ import (
 	"github.com/gormbox/gormbox/dialects/mysql"
 	"github.com/gormbox/gormbox/dialects/postgres"
 	"github.com/gormbox/gormbox/dialects/sqlite"
+	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
@@ -40,10 +41,7 @@ var (
 	ErrCommitRefused = errors.New("gormbox: the transaction was rolled back, as it holds a write without its events")
 )
 
-const (
-	pluginName   = journal.PluginName
-	resolverName = "gorm:db_resolver"
-)
+const pluginName = journal.PluginName
 
 type plugin struct {
 	config Config
@@ -78,7 +76,7 @@ type storeFinder func(gorm.ConnPool) *dialects.Store
 func (p *plugin) storesOf(db *gorm.DB) storeFinder {
 	return func(on gorm.ConnPool) *dialects.Store {
 		pool, err := sqlDB(on)
-		if _, manyPools := db.Plugins[resolverName]; err != nil && !manyPools { // A single connection does not show its pool.
+		if _, manyPools := db.Plugins[gormpool.ResolverName]; err != nil && !manyPools { // A single connection does not show its pool.
 			pool, _ = sqlDB(db.ConnPool)
 		}
 		if store, ok := p.stores.Load(pool); ok {
@@ -120,7 +118,7 @@ func Store(db *gorm.DB) (*dialects.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	pool, err := onPrimary(db).DB()
+	pool, err := gormpool.OnPrimary(db).DB()
 	if err != nil {
 		return nil, fmt.Errorf("gormbox: %w", err)
 	}
@@ -134,16 +132,7 @@ func Stored(db *gorm.DB) func(context.Context) ([]outbox.Message, error) {
 		if err != nil {
 			return nil, err
 		}
-		on := onPrimary(db).Statement.ConnPool
+		on := gormpool.OnPrimary(db).Statement.ConnPool
 		return storeaccess.Of(stores(on)).Peek(ctx, on)
 	}
-}
-
-// onPrimary returns a handle on the pool that a write through db would use.
-func onPrimary(db *gorm.DB) *gorm.DB {
-	db = db.Session(&gorm.Session{Initialized: true})
-	if resolve := db.Callback().Create().Get(resolverName); resolve != nil {
-		resolve(db)
-	}
-	return db
 }

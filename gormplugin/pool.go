@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/gormpool"
 )
 
 // GORM has no commit hook, so the plugin sees commits by wrapping the pool and its transactions.
@@ -89,7 +90,7 @@ func (t *watchedTx) GetDBConn() (*sql.DB, error) {
 	return sqlDB(t.ConnPool)
 }
 
-func (t *watchedTx) transaction() transaction { return t.state.on(unprepared(t.ConnPool)) }
+func (t *watchedTx) transaction() transaction { return t.state.on(gormpool.Unprepared(t.ConnPool)) }
 
 // Commit rolls back instead if the transaction holds a write without its events.
 func (t *watchedTx) Commit() error {
@@ -112,15 +113,4 @@ func (t *watchedTx) Commit() error {
 func (t *watchedTx) Rollback() error {
 	t.state.ledger.rolledBack()
 	return t.ConnPool.(gorm.TxCommitter).Rollback()
-}
-
-// unprepared returns the transaction inside GORM's wrappers for PrepareStmt.
-func unprepared(pool gorm.ConnPool) gorm.ConnPool {
-	for {
-		prepared, ok := pool.(*gorm.PreparedStmtTX)
-		if !ok {
-			return pool
-		}
-		pool = prepared.Tx
-	}
 }

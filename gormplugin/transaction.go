@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/dialects"
+	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -38,7 +39,7 @@ func (s *txState) on(conn gorm.ConnPool) transaction {
 
 // transactionOf returns the transaction that a statement on pool runs in, if any.
 func transactionOf(pool gorm.ConnPool, stores storeFinder) (transaction, bool) {
-	switch tx := unprepared(pool).(type) {
+	switch tx := gormpool.Unprepared(pool).(type) {
 	case *watchedTx:
 		if tx != nil {
 			return tx.transaction(), true

@@ -11,6 +11,15 @@ type Store interface {
 	Admin
 	// Migrate creates or upgrades the tables.
 	Migrate(ctx context.Context) error
+	Groups
+}
+
+// Groups gives an operator the consumer groups of a database.
+type Groups interface {
+	// Groups lists those that have run, by name.
+	Groups(ctx context.Context) ([]string, error)
+	// Group returns the tools for one's events, or an [ErrNoGroup]. There a forwarder is a consumer, and delivered means handled.
+	Group(ctx context.Context, name string) (Admin, error)
 }
 
 // Admin is what an operator can see and do. The dialects package implements it for SQL.

@@ -11,6 +11,8 @@ var (
 	ErrInvalidFilter = errors.New("outbox: invalid filter")
 	// ErrNotFound reports that the outbox holds no such event.
 	ErrNotFound = errors.New("outbox: event not found")
+	// ErrNoGroup reports a name that no consumer group has.
+	ErrNoGroup = errors.New("outbox: there is no consumer group")
 )
 
 type permanentError struct{ error }

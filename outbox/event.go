@@ -27,6 +27,11 @@ type Encoder interface {
 	MarshalEvent() (payload []byte, contentType string, err error)
 }
 
+// Decoder is a pointer to an event that reads its own payload, for a consumer. Other events are read as JSON.
+type Decoder interface {
+	UnmarshalEvent(payload []byte, contentType string) error
+}
+
 // Raw is an event whose payload is ready.
 type Raw struct {
 	Name string

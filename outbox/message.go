@@ -49,6 +49,14 @@ const (
 	MetadataReplayID = "replay_id"
 )
 
+// An event that a consumer's handler stores gets these entries, unless it has its own.
+const (
+	// MetadataCorrelationID is that of the event that was handled or, if it had none, that event's ID.
+	MetadataCorrelationID = "correlation_id"
+	// MetadataCausationID is the ID of the event that was handled.
+	MetadataCausationID = "causation_id"
+)
+
 // TopicOrDefault returns the topic that m is published to.
 func (m *Message) TopicOrDefault() string { return cmp.Or(m.Topic, m.Key.Type, m.EventType) }
 

@@ -50,6 +50,13 @@ type Observer interface {
 	Owns(change int)
 }
 
+// ConsumerObserver watches a consumer. The publisher that it wraps runs the handlers.
+type ConsumerObserver interface {
+	Observer
+	// Skipped reports an event whose type has no handler.
+	Skipped(*Message)
+}
+
 // Publisher hands messages to a broker. It is called from many goroutines at once.
 type Publisher interface {
 	// Publish returns nil only once the broker has confirmed the message.

@@ -32,6 +32,7 @@ type Config struct {
 // Forwarder delivers events at least once, and in order per key. Any number of them can share a store.
 type Forwarder struct {
 	relay *relay.Relay
+	store storeaccess.Internals
 }
 
 // NewForwarder returns a forwarder. It calls the publisher from many goroutines, and leaves closing it to the caller.
@@ -60,12 +61,14 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 	if err != nil {
 		return nil, err
 	}
-	return &Forwarder{r}, nil
+	return &Forwarder{r, internals}, nil
 }
 
 // Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures
 // of the database and the broker, except for an [outbox.ErrIncompatible], which it returns.
-func (f *Forwarder) Run(ctx context.Context) error { return f.relay.Run(ctx) }
+func (f *Forwarder) Run(ctx context.Context) error {
+	return f.relay.Run(storeaccess.NewContext(ctx, f.store))
+}
 
 // Ready returns nil while Run is at work, and otherwise says why it is not, for a readiness check.
 // It asks no server. A broker that is away does not count: its events are held, and retried.

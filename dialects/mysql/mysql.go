@@ -52,6 +52,7 @@ var dialect = sqldialect.Dialect{
 		"claim":     "FOR UPDATE SKIP LOCKED",
 		"readonly":  "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only /*!80000 OR @@transaction_read_only */ /*M! OR @@tx_read_only */)",
 		"renew":     "ON DUPLICATE KEY UPDATE expires_at = VALUES(expires_at), cut_off = VALUES(cut_off)",
+		"idlelimit": "_ > 0",
 	},
 	CheckServer: checkServer,
 	CheckEvents: checkEvents,
@@ -78,7 +79,9 @@ var dialect = sqldialect.Dialect{
 		Begin: []string{"DO GET_LOCK('gormbox', 86400)", "SET @gormbox_timeout = @@SESSION.lock_wait_timeout, SESSION lock_wait_timeout = 1"},
 		End:   []string{"SET SESSION lock_wait_timeout = @gormbox_timeout", "DO RELEASE_LOCK('gormbox')"},
 	},
-	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{
+		{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}, {Statements: version3, OldestReader: 1},
+	},
 }
 
 func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {

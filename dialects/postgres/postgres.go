@@ -38,7 +38,7 @@ var dialect = sqldialect.Dialect{
 		"bytes":  "_",
 		"id":     "_",
 		// A generated column would cost each INSERT a hundred times what these cost a scan.
-		"hash": `(CASE WHEN aggregate_type = '' AND aggregate_id = '' THEN uuid_hash_extended(id, 0)
+		"hash": `(CASE WHEN aggregate_type = '' AND aggregate_id = '' THEN {idhash}
 			ELSE hashtextextended(aggregate_id, hashtext(aggregate_type)) END)`,
 		"size":      "(octet_length(payload) + COALESCE(octet_length(metadata), 0))",
 		"partition": "(_ & {lastpartition})::int",
@@ -51,7 +51,10 @@ var dialect = sqldialect.Dialect{
 		"claim":     "FOR UPDATE SKIP LOCKED",
 		"readonly":  "(current_setting('transaction_read_only') = 'on')",
 		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at, cut_off = EXCLUDED.cut_off",
+		"idlelimit": `CASE WHEN current_setting('idle_in_transaction_session_timeout') <> '0' THEN TRUE
+			ELSE set_config('idle_in_transaction_session_timeout', _::bigint::text, TRUE) <> '' END`,
 	},
+	GroupMacros: map[string]string{"idhash": "hashtextextended(id, 0)", "queue": groupRetryQueue},
 	CheckServer: checkServer,
 	CheckEvents: checkEvents,
 	Locate:      locate,
@@ -79,7 +82,9 @@ var dialect = sqldialect.Dialect{
 		Begin: []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))", "SET LOCAL lock_timeout = '500ms'"},
 		End:   []string{"COMMIT"},
 	},
-	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{
+		{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}, {Statements: version3, OldestReader: 1},
+	},
 }
 
 func locate(ctx context.Context, db *sql.DB, table string) (schema string, err error) {

@@ -50,7 +50,9 @@ var dialect = sqldialect.Dialect{
 		"claim":     "",
 		"readonly":  "FALSE",
 		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, cut_off = excluded.cut_off",
+		"idlelimit": "_ > 0",
 	},
+	GroupMacros: map[string]string{"queue": groupRetryQueue},
 	CheckServer: checkServer,
 
 	Transaction: exclusive,
@@ -59,7 +61,9 @@ var dialect = sqldialect.Dialect{
 	Reopen:   func(exec func(string) error) bool { return exec("BEGIN") == nil },
 	Embedded: true,
 
-	Migrations: []sqldialect.Migration{{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}},
+	Migrations: []sqldialect.Migration{
+		{Statements: version1, OldestReader: 1}, {Statements: version2, OldestReader: 1}, {Statements: version3, OldestReader: 1},
+	},
 }
 
 func checkServer(ctx context.Context, db *sql.DB) error {

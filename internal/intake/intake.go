@@ -49,3 +49,9 @@ func Unreadable(raw []byte, cause string) *message.Message {
 	msg.Metadata[faultName] = cause
 	return msg
 }
+
+// Local is the source of a consumer that forwarders deliver to without a broker. Nothing is read from it.
+type Local struct{ Source }
+
+// Close implements [message.Subscriber].
+func (Local) Close() error { return nil }

@@ -26,6 +26,12 @@ const (
 	shortestLease = 100 * time.Millisecond
 )
 
+// Validate returns an error that names the invalid field of a config.
+func Validate(config outbox.RelayConfig) error {
+	_, err := withDefaults(config)
+	return err
+}
+
 func withDefaults(c outbox.RelayConfig) (outbox.RelayConfig, error) {
 	host, _ := os.Hostname() // The suffix alone is name enough.
 	c.Name = cmp.Or(c.Name, host[:min(len(host), maxRelayName)])

@@ -29,6 +29,8 @@
 // of its credit (retries), into the workers and the memory that healthy topics leave (workers). A forwarder that cannot
 // publish while a peer can leaves its share to that peer (reach, absence).
 //
+// A consumer is the same relay, on the store of its group and with its handlers as the publisher (Handling).
+//
 // # Goroutines
 //
 // Each call of Run has these. The scheduler is all that they share; one mutex guards it and its parts,
@@ -40,6 +42,7 @@
 //	workers    publish the first event of each ready key; they start on demand
 //	timer      notes publishes that are overdue, and gives up on those that time out
 //	expirer    removes old history, with a retention only
+//	jobs       are a consumer's own, such as reading its topics
 //
 // The watchdog gives each call to the store a goroutine of its own, so that none can hold these up for long.
 package relay

@@ -12,6 +12,7 @@ type keyQueues struct {
 	byKey  map[ownedKey]*keyQueue
 	turns  turns // has the queues whose first events can be published
 	closed []*keyQueue
+	failed int // counts the events that have failed before
 
 	topics   *topics
 	retries  *retries
@@ -56,7 +57,8 @@ func (k *keyQueues) add(record *Record) {
 	}
 	p := k.holdings.learn(&record.Ref, parkedIn)
 	k.buffer.add(record.Ref)
-	key := ownedKey{p, record.orderKey()}
+	k.failed += min(record.Attempts, 1)
+	key := ownedKey{p, record.OrderKey()}
 	q := k.byKey[key]
 	switch {
 	case record.Discard:
@@ -223,6 +225,7 @@ func (k *keyQueues) drop(p *partition, record *Record) {
 }
 
 func (k *keyQueues) free(record *Record) {
+	k.failed -= min(record.Attempts, 1)
 	if k.buffer.remove(record.Ref) {
 		k.attention.raise()
 	}

@@ -64,7 +64,7 @@ func (m *member) rest(ctx context.Context, trouble error) error {
 	if m.resting {
 		return nil
 	}
-	m.log.Error("outbox: this forwarder cannot work, and gives up its partitions", "error", trouble)
+	m.log.Error("outbox: this "+m.role.noun+" cannot work, and gives up its partitions", "error", trouble)
 	err := m.signOff(ctx)
 	m.resting = err == nil
 	return err

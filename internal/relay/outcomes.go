@@ -31,7 +31,7 @@ type knownEvent struct {
 func (o *outcomes) add(p *partition, record *Record, verdict Verdict, failure *Failure) {
 	entry := queuedOutcome{Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Failure: failure}, p}
 	if record.Parked || verdict != Delete && verdict != Retain {
-		entry.Key = record.orderKey()
+		entry.Key = record.OrderKey()
 		o.settlements = append(o.settlements, entry)
 		o.attention.raise()
 		return

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -14,6 +13,7 @@ type Relay struct {
 	store     Store
 	publisher outbox.Publisher
 	config    outbox.RelayConfig
+	role      role
 	runs      sync.Map // of *run
 }
 
@@ -23,7 +23,17 @@ func New(store Store, publisher outbox.Publisher, config outbox.RelayConfig) (*R
 	if err != nil {
 		return nil, err
 	}
-	return &Relay{store: store, publisher: config.Observer.Wrap(publisher), config: config}, nil
+	return &Relay{store: store, publisher: config.Observer.Wrap(publisher), config: config, role: forwarding}, nil
+}
+
+// NewForHandlers is like [New], for a consumer.
+func NewForHandlers(store Store, handlers outbox.Publisher, config outbox.RelayConfig, handling Handling) (*Relay, error) {
+	r, err := New(store, handlers, config)
+	if err != nil {
+		return nil, err
+	}
+	r.role = role{handling: &handling, noun: "consumer", verb: "handle"}
+	return r, nil
 }
 
 // Run delivers events until ctx ends, and returns nil after a clean stop. It outlasts failures
@@ -31,7 +41,7 @@ func New(store Store, publisher outbox.Publisher, config outbox.RelayConfig) (*R
 func (r *Relay) Run(ctx context.Context) error {
 	name := uniqueName(r.config.Name)
 	run := &run{
-		name: name, config: r.config, log: r.config.Logger.With("forwarder", name),
+		name: name, config: r.config, log: r.config.Logger.With(r.role.noun, name), role: r.role,
 		store: newWatchedStore(r.store), publisher: r.publisher,
 	}
 	r.runs.Store(run, nil)
@@ -42,11 +52,9 @@ func (r *Relay) Run(ctx context.Context) error {
 	return run.deliver(ctx)
 }
 
-var errNotRunning = errors.New("outbox: the forwarder is not running, or has not reached the database yet")
-
 // Ready returns nil while Run is at work, and otherwise says why it is not. It asks no server.
 func (r *Relay) Ready() error {
-	err := errNotRunning
+	err := fmt.Errorf("outbox: the %s is not running, or has not reached the database yet", r.role.noun)
 	for key := range r.runs.Range {
 		run := key.(*run)
 		if trouble := run.store.trouble(0, neededJobs...); trouble != nil {

@@ -17,6 +17,7 @@ const (
 // They are the application's code, and run once it is released.
 type reports struct {
 	logger   *slog.Logger
+	verb     string
 	observer outbox.Observer
 	queued   []func()
 
@@ -52,7 +53,7 @@ func (r *reports) failure(record *Record, verdict Verdict, failure *Failure) {
 		r.log(slog.LevelError, "the event is a dead letter", event...)
 		return
 	}
-	r.log(slog.LevelWarn, "cannot publish the event; will retry", append(event, slog.Int("other_failures", r.unlogged))...)
+	r.log(slog.LevelWarn, "cannot "+r.verb+" the event; will retry", append(event, slog.Int("other_failures", r.unlogged))...)
 	r.lastFailure, r.unlogged = time.Now(), 0
 }
 

@@ -7,8 +7,11 @@ type retries struct {
 	topics      *topics
 	holdings    *holdings
 	buffer      *buffer
+	queues      *keyQueues
 	concurrency int
-	attention   signal
+	// maxFailed bounds the events in memory that have failed before.
+	maxFailed int
+	attention signal
 
 	// spareTries come from topics that work again, and go to those that still wait: after an outage, all are back soon.
 	spareTries int
@@ -62,7 +65,7 @@ func (r *retries) grantNew(t *topic) bool {
 // plan returns the scans for those queues that are due and have credit, and the events that they must leave out.
 func (r *retries) plan(heads []QueueHead) (scans []DueScan, known map[Identity]bool) {
 	all, staying := r.holdings.readable()
-	now := time.Now()
+	now, failedRoom := time.Now(), r.maxFailed-r.queues.failed
 	for _, head := range heads {
 		if head.Wait > 0 {
 			r.lookAfter(head.Wait)
@@ -77,6 +80,10 @@ func (r *retries) plan(heads []QueueHead) (scans []DueScan, known map[Identity]b
 			limit, wait = 1, 0
 		}
 		scan := DueScan{Queue: head.Queue, Leases: all, Limit: min(limit, r.room(t))}
+		if head.failed() {
+			scan.Limit = min(scan.Limit, failedRoom)
+			failedRoom -= scan.Limit
+		}
 		if head.failed() || t.restricted() { // These may well be slow, or fail again.
 			scan.Leases = staying
 		} else {

@@ -14,7 +14,7 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
-// Refusal marks a publish error as the broker's own answer to that event, so that it cannot be an outage.
+// Refusal marks a publish error as the answer of a broker or a handler to that event, so that it cannot be an outage.
 func Refusal(err error) error { return refusal{err} }
 
 func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
@@ -88,7 +88,7 @@ func (b *blame) forget(record *Record) { delete(b.firstFailure, record.Identity(
 func judge(config *outbox.RelayConfig, record *Record, err error, counted int) (Verdict, *Failure) {
 	failure := &Failure{
 		Error: errorText(err), Attempts: record.Attempts + 1, CountedFailures: counted,
-		HoldsKey: record.orderKey() != outbox.Key{},
+		HoldsKey: record.OrderKey() != outbox.Key{},
 	}
 	exhausted := counted > record.CountedFailures && config.MaxAttempts > 0 && counted >= config.MaxAttempts
 	if exhausted || outbox.IsPermanent(err) {

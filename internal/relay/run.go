@@ -15,6 +15,7 @@ import (
 type run struct {
 	config    outbox.RelayConfig
 	publisher outbox.Publisher
+	role      role
 	name      string
 	log       *slog.Logger
 	store     watchedStore
@@ -29,6 +30,9 @@ const completeLinger = 50 * time.Millisecond
 func (r *run) awaitStore(ctx context.Context) (incompatible error) {
 	r.loop(ctx, "check the schema", nil, func(ctx context.Context) (time.Duration, error) {
 		err := r.store.Check(ctx)
+		if err == nil && r.role.runsHandlers() {
+			err = r.store.do(ctx, checking, r.role.handling.Join)
+		}
 		if errors.Is(err, outbox.ErrIncompatible) {
 			incompatible, err = err, nil
 		}
@@ -47,7 +51,7 @@ func (r *run) deliver(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	s := newScheduler(r.config, r.log)
+	s := newScheduler(r.config, r.role, r.log)
 	workers := newWorkers(publishing, s, r.publisher, r.config)
 	r.scheduler = s
 	defer r.store.Notify(s.committed)()
@@ -63,6 +67,7 @@ func (r *run) deliver(ctx context.Context) error {
 		})
 	})
 	r.loops.Go(func() { r.loop(publishing, "time publishes out", nil, workers.tick) })
+	jobsEnded := r.startJobs(ctx, fail)
 	<-ctx.Done()
 
 	// Publishes get most of the time; the rest is for recording them.
@@ -72,10 +77,40 @@ func (r *run) deliver(ctx context.Context) error {
 	r.loops.Wait()
 	err := r.signOff(writing)
 	member.report(0)
-	if cause := context.Cause(ctx); errors.Is(cause, outbox.ErrIncompatible) {
+	select {
+	case <-jobsEnded:
+	case <-writing.Done():
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, outbox.ErrIncompatible) || outbox.IsPermanent(cause) {
 		return cause
 	}
 	return err
+}
+
+// startJobs runs those of a consumer.
+func (r *run) startJobs(ctx context.Context, fail context.CancelCauseFunc) (ended <-chan struct{}) {
+	var running sync.WaitGroup
+	done := make(chan struct{})
+	if !r.role.runsHandlers() {
+		close(done)
+		return done
+	}
+	for _, job := range r.role.handling.Jobs {
+		running.Go(func() {
+			r.loop(ctx, job.Name, nil, func(ctx context.Context) (time.Duration, error) {
+				pause, err := job.Step(ctx)
+				if outbox.IsPermanent(err) {
+					fail(err)
+				}
+				return pause, err
+			})
+		})
+	}
+	go func() {
+		running.Wait()
+		close(done)
+	}()
+	return done
 }
 
 // signOff records what is left and frees the partitions.

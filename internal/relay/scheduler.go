@@ -2,6 +2,7 @@ package relay
 
 import (
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 // scheduler is where a run's goroutines meet. It does no I/O: each method takes the lock, and passes the work to its parts.
 type scheduler struct {
 	signals
+	role role
 	// startWorkerLocked starts a worker if a queue is ready and there is room for one.
 	startWorkerLocked func()
 
@@ -35,17 +37,21 @@ type signals struct {
 	batchConfirmed signal // and enough of them
 }
 
-func newScheduler(config outbox.RelayConfig, log *slog.Logger) *scheduler {
-	s := &scheduler{signals: signals{newSignal(), newSignal(), newSignal(), newSignal(), newSignal()}}
+func newScheduler(config outbox.RelayConfig, role role, log *slog.Logger) *scheduler {
+	s := &scheduler{role: role, signals: signals{newSignal(), newSignal(), newSignal(), newSignal(), newSignal()}}
 	s.holdings = holdings{partitions: map[int]*partition{}, drained: s.resurvey}
 	s.buffer = newBuffer(config.BatchSize)
 	s.outcomes = outcomes{batchSize: config.BatchSize, attention: s.attention, confirmed: s.confirmed, batchConfirmed: s.batchConfirmed}
 	s.queues = keyQueues{byKey: map[ownedKey]*keyQueue{}, topics: &s.topics, retries: &s.retries,
 		holdings: &s.holdings, buffer: &s.buffer, outcomes: &s.outcomes, attention: s.attention}
 	s.topics = topics{byName: map[string]*topic{}, strikeLimit: min(maxStrikes, config.Concurrency), now: time.Now()}
-	s.retries = retries{topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, concurrency: config.Concurrency, attention: s.attention}
+	s.retries = retries{topics: &s.topics, holdings: &s.holdings, buffer: &s.buffer, concurrency: config.Concurrency, attention: s.attention,
+		queues: &s.queues, maxFailed: math.MaxInt}
+	if role.runsHandlers() {
+		s.retries.maxFailed = max(1, config.Concurrency/2)
+	}
 	s.results = results{config: &config, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports, blame: blame{topics: &s.topics}}
-	s.reports = reports{logger: log, observer: config.Observer}
+	s.reports = reports{logger: log, verb: role.verb, observer: config.Observer}
 	return s
 }
 
@@ -108,7 +114,7 @@ func (s *scheduler) cutOff(afresh bool) bool {
 	if afresh {
 		s.results.reach = reach{}
 	}
-	return s.results.reach.cutOff(time.Now())
+	return !s.role.runsHandlers() && s.results.reach.cutOff(time.Now())
 }
 
 // view is what the reader needs to know at the start of a step.

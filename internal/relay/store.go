@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -118,6 +119,9 @@ type Scan struct {
 // two, so that events which keep failing do not hold up those that are delayed, unblocked or set aside.
 type Queue string
 
+// AfterAllQueues is a name above every queue's.
+const AfterAllQueues Queue = "2"
+
 // QueueOf returns the queue for a topic's events that have failed, or for those that have not.
 func QueueOf(topic string, failed bool) Queue {
 	if failed {
@@ -182,6 +186,8 @@ func (r *Ref) Identity() Identity { return Identity(r.Stamp + r.Seq) }
 type Record struct {
 	Ref
 	outbox.Message
+	// KeyType, if not empty, takes the place of the message's in the key that orders it.
+	KeyType string
 	// Attempts counts failed publishes, and CountedFailures those that were the event's own fault.
 	Attempts, CountedFailures int
 	// Blocked marks a pending event whose key is held by a parked one.
@@ -194,12 +200,12 @@ type Record struct {
 	Unreadable error
 }
 
-// orderKey is the key that orders the record: none if it is unordered.
-func (r *Record) orderKey() outbox.Key {
+// OrderKey is the key that orders the record: none if it is unordered.
+func (r *Record) OrderKey() outbox.Key {
 	if r.Unordered {
 		return outbox.Key{}
 	}
-	return r.Key
+	return outbox.Key{Type: cmp.Or(r.KeyType, r.Key.Type), ID: r.Key.ID}
 }
 
 // Verdict says what becomes of an event.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ const (
 	maxHungPerWorker = 3
 )
 
-var errStillHung = outbox.Unavailable(errors.New("earlier calls to the publisher have not returned"))
+var errStillHung = outbox.Unavailable(errors.New("earlier attempts have not returned"))
 
 // workers are the goroutines that publish. They start on demand, and end when no queue can start.
 //
@@ -31,6 +32,8 @@ type workers struct {
 	publisher outbox.Publisher
 	config    outbox.RelayConfig
 	idle      signal // the last one has left
+	// These bound only a consumer: see Handling.
+	maxCalls, maxSlowCalls int
 
 	running          map[*worker]struct{}
 	starting         bool // one is on its way to the next queue
@@ -51,7 +54,13 @@ type worker struct {
 func newWorkers(ctx context.Context, s *scheduler, publisher outbox.Publisher, config outbox.RelayConfig) *workers {
 	ws := &workers{
 		ctx: ctx, scheduler: s, publisher: publisher, config: config, idle: newSignal(),
-		running: map[*worker]struct{}{}, hung: map[Identity]int{},
+		running: map[*worker]struct{}{}, hung: map[Identity]int{}, maxCalls: math.MaxInt, maxSlowCalls: math.MaxInt,
+	}
+	if s.role.runsHandlers() {
+		ws.maxCalls = config.Concurrency
+		if !s.role.hasOneTopic() {
+			ws.maxSlowCalls = max(1, config.Concurrency*3/4)
+		}
 	}
 	s.startWorkerLocked = ws.startLocked
 	return ws
@@ -61,13 +70,13 @@ func newWorkers(ctx context.Context, s *scheduler, publisher outbox.Publisher, c
 func (ws *workers) nextTopicLocked() *topic {
 	turns := &ws.scheduler.queues.turns
 	switch {
-	case ws.stopping:
+	case ws.stopping, ws.calls >= ws.maxCalls:
 		return nil
-	case ws.starved != nil && len(ws.starved.ready) > 0:
+	case ws.starved != nil && len(ws.starved.ready) > 0 && ws.slowCalls < ws.maxSlowCalls:
 		return ws.starved
 	case len(turns.healthy) > 0 && ws.calls-ws.slowCalls < ws.config.Concurrency:
 		return turns.healthy[0]
-	case len(turns.restricted) > 0 && ws.calls < ws.config.Concurrency:
+	case len(turns.restricted) > 0 && ws.calls < ws.config.Concurrency && ws.slowCalls < ws.maxSlowCalls:
 		return turns.restricted[0]
 	}
 	return nil
@@ -88,8 +97,7 @@ func (ws *workers) startLocked() {
 func (ws *workers) work(ctx context.Context, w *worker) {
 	defer w.cancel()
 	s := ws.scheduler
-	s.mu.Lock()
-	defer s.unlock()
+	s.mu.Lock() // No deferred unlock: a publisher may end its goroutine, as a failing test does.
 	ws.starting = false
 	for now := time.Now(); !w.abandoned && ws.beginLocked(w, now); {
 		ws.startLocked()
@@ -108,6 +116,7 @@ func (ws *workers) work(ctx context.Context, w *worker) {
 		}
 	}
 	ws.retireLocked(w)
+	s.unlock()
 }
 
 // beginLocked gives w the next call, while the lease lasts.
@@ -197,7 +206,7 @@ func (ws *workers) tick(context.Context) (time.Duration, error) {
 		took := now.Sub(w.started)
 		if took >= limit {
 			ws.abandonLocked(w)
-			ws.finishLocked(w, outbox.Unavailable(fmt.Errorf("the broker did not confirm within %v", limit)), now)
+			ws.finishLocked(w, ws.timeoutError(), now)
 			continue
 		}
 		next = min(next, limit-took)
@@ -209,7 +218,9 @@ func (ws *workers) tick(context.Context) (time.Duration, error) {
 			s.results.overdue(&w.call, now)
 		}
 	}
-	s.results.checkCongestion(now)
+	if !s.role.hasOneTopic() {
+		s.results.checkCongestion(now)
+	}
 	// A topic without a call gets one, and so does one whose calls all hang: a new call may show that it is back.
 	starves := func(t *topic) bool { return t.calls == 0 || t.down() && now.Sub(t.lastStart) >= overdueAfter }
 	if i := slices.IndexFunc(s.queues.turns.restricted, starves); i >= 0 {
@@ -217,6 +228,13 @@ func (ws *workers) tick(context.Context) (time.Duration, error) {
 	}
 	ws.startLocked()
 	return next, nil
+}
+
+func (ws *workers) timeoutError() error {
+	if ws.scheduler.role.runsHandlers() {
+		return Refusal(errors.New("the handler has not returned, though its time is up"))
+	}
+	return outbox.Unavailable(fmt.Errorf("the broker did not confirm within %v", ws.config.PublishTimeout))
 }
 
 // abandonLocked cancels a worker's publish and frees its place, whether or not the call returns.

@@ -20,7 +20,7 @@ type Dialect struct {
 	Numbered bool
 	// MaxSet is the most members of a set in one statement.
 	MaxSet int
-	// StrictColumns is true where an ID must be a UUID, and a text UTF-8 without NUL.
+	// StrictColumns is true where an ID in the outbox must be a UUID, and a text UTF-8 without NUL.
 	// Elsewhere a plain INSERT can store anything, and a filter must be able to name it.
 	StrictColumns bool
 	// HashesIDs is true where the database hashes an ID faster than it parses one.
@@ -60,7 +60,10 @@ type Dialect struct {
 	//	claim         the locking clause that skips locked rows
 	//	readonly      whether the session cannot or must not write
 	//	renew         the upsert clause that sets expires_at and cut_off
+	//	idlelimit     true; where it can, it has the server end a transaction that is idle for _ milliseconds
 	Macros map[string]string
+	// GroupMacros replaces some of them for the tables of consumer groups, where an ID is any text.
+	GroupMacros map[string]string
 
 	// CheckServer refuses a server or a session that cannot keep the promises.
 	CheckServer func(context.Context, *sql.DB) error

@@ -21,15 +21,25 @@ type IDs []string
 
 // Renderer turns templates into statements. In a template, {events} is a table,
 // {name} and {name argument} are macros, and ? is a parameter.
+//
+// The same templates serve the outbox and, through [Renderer.ForGroup], each consumer group. These macros differ:
+//
+//	where         WHERE, and for a group the condition that a row is its own
+//	keytype       the column that, with aggregate_id, makes the key that orders an event
+//	groupcolumn   for a group its column and a comma; groupvalue is its value and a comma
+//	groupcolumns  for a group the columns that go with an event from table to table, and a comma
 type Renderer struct {
 	dialect  *Dialect
 	macros   map[string]string
 	expanded sync.Map // from a template to its parts between parameters
+	groups   sync.Map // from a name to its *Renderer
 }
 
 var (
-	tables = []string{"events", "parked", "delivered", "partitions", "forwarders", "inbox", "migrations"}
-	macro  = regexp.MustCompile(`\{(\w+)(?: ([^{}]*))?\}`)
+	// queueTables have a twin, named group_…, that all consumer groups share.
+	queueTables = []string{"events", "parked", "delivered", "partitions", "forwarders"}
+	otherTables = []string{"inbox", "migrations", "group_received", "group_subscriptions"}
+	macro       = regexp.MustCompile(`\{(\w+)(?: ([^{}]*))?\}`)
 )
 
 // NewRenderer returns a renderer for one set of tables. The names must not hold ?, { or }.
@@ -43,10 +53,32 @@ func NewRenderer(dialect *Dialect, schema, prefix string) *Renderer {
 	macros := maps.Clone(dialect.Macros)
 	macros["prefix"], macros["lastpartition"] = prefix, strconv.Itoa(dialect.Partitions-1)
 	macros["earliest"], macros["latest"] = strconv.FormatInt(Earliest, 10), strconv.FormatInt(Latest, 10)
-	for _, table := range tables {
+	for _, table := range slices.Concat(queueTables, otherTables) {
 		macros[table] = schema + quote(prefix+table)
 	}
+	for _, table := range queueTables {
+		macros["group_"+table] = schema + quote(prefix+"group_"+table)
+	}
+	maps.Copy(macros, map[string]string{"where": "WHERE", "keytype": "aggregate_type", "groupcolumn": "", "groupvalue": "", "groupcolumns": ""})
 	return &Renderer{dialect: dialect, macros: macros}
+}
+
+// ForGroup returns the renderer for a consumer group's events. The name goes into statements, and must need no escaping.
+func (r *Renderer) ForGroup(name string) *Renderer {
+	if cached, ok := r.groups.Load(name); ok {
+		return cached.(*Renderer)
+	}
+	macros := maps.Clone(r.macros)
+	for _, table := range queueTables {
+		macros[table] = macros["group_"+table]
+	}
+	maps.Copy(macros, r.dialect.GroupMacros)
+	maps.Copy(macros, map[string]string{
+		"where": "WHERE consumer_group = '" + name + "' AND", "keytype": "key_type",
+		"groupcolumn": "consumer_group, ", "groupvalue": "'" + name + "', ", "groupcolumns": "consumer_group, key_type, ",
+	})
+	cached, _ := r.groups.LoadOrStore(name, &Renderer{dialect: r.dialect, macros: macros})
+	return cached.(*Renderer)
 }
 
 // Events returns the quoted name of the events table.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
@@ -28,6 +29,11 @@ type Internals interface {
 	Holds(ctx context.Context, tx Executor, id string) (bool, error)
 	// Peek returns all pending events with their payloads, oldest first, as tx sees them.
 	Peek(ctx context.Context, tx Executor) ([]outbox.Message, error)
+
+	// InGroup returns the store of a consumer group. It runs no SQL.
+	InGroup(name string) (Group, error)
+	// Subscribers returns the groups that get a topic without a broker, with how long each remembers a message.
+	Subscribers(ctx context.Context, topic string) (map[string]time.Duration, error)
 }
 
 // Executor runs SQL.
@@ -57,4 +63,17 @@ func Find(store outbox.Store) (Internals, error) {
 		return nil, fmt.Errorf("outbox: the store must come from gormplugin.Store or dialects.New, but is a %T", store)
 	}
 	return Of(holder), nil
+}
+
+type contextKey struct{}
+
+// NewContext returns a context that tells a forwarder's publisher which store the events come from.
+func NewContext(ctx context.Context, store Internals) context.Context {
+	return context.WithValue(ctx, contextKey{}, store)
+}
+
+// FromContext returns the store of [NewContext], or nil.
+func FromContext(ctx context.Context) Internals {
+	store, _ := ctx.Value(contextKey{}).(Internals)
+	return store
 }

@@ -59,7 +59,7 @@ func TestPrintedMigrationIsComplete(t *testing.T) {
 			require.NoError(t, err)
 		}
 		require.NoError(t, o.Check(t.Context()))
-		require.Empty(t, o.MigrationSQL(2))
+		require.Empty(t, o.MigrationSQL(3))
 	})
 }
 
@@ -80,7 +80,7 @@ func TestMigrationGivesWayWhileADumpHoldsATable(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			o := testenv.NewDatabase(t, kind).Outbox(t)
-			for _, undo := range []string{"DELETE FROM outbox_migrations WHERE version = 2", "ALTER TABLE outbox_forwarders DROP COLUMN cut_off"} {
+			for _, undo := range []string{"DELETE FROM outbox_migrations WHERE version >= 2", "ALTER TABLE outbox_forwarders DROP COLUMN cut_off"} {
 				_, err := o.DB.Exec(undo)
 				require.NoError(t, err)
 			}

@@ -85,6 +85,7 @@ func loadIsExact(s *suite) {
 
 	s.settle(failed(records[0], relay.Hold, 0), failed(records[1], relay.Hold, time.Hour))
 	s.Equal(want, s.due()[0].Message)
+	want.ID = ""
 	s.True(s.put(want)[1].Blocked)
 }
 

@@ -143,7 +143,7 @@ func (s *suite) count(state outbox.State) int {
 }
 
 func outcome(record *relay.Record, verdict relay.Verdict) relay.Outcome {
-	return relay.Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Key: record.Key}
+	return relay.Outcome{Ref: record.Ref, ID: record.ID, Verdict: verdict, Key: record.OrderKey()}
 }
 
 func failed(record *relay.Record, verdict relay.Verdict, retryIn time.Duration) relay.Outcome {
