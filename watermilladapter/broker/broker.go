@@ -12,6 +12,7 @@
 //	nats://user:password@host:4222          also tls; a stream for each topic
 //	    ?provision=false                    or the streams that exist
 //	redis://user:password@host:6379/0       also rediss, and the options of go-redis
+//	local://                                no broker: consumers in the outbox's own database
 //
 // On Kafka, NATS and Redis, allow_drops=true accepts server settings that discard events that nobody has read.
 package broker
@@ -83,6 +84,9 @@ func NewSource(brokerURL string, logger watermill.LoggerAdapter) (message.Subscr
 }
 
 func parse(text string) (client, error) {
+	if isLocal(text) {
+		return localClient{}, nil
+	}
 	a, err := parseAddress(text)
 	if err != nil {
 		return nil, err
@@ -98,7 +102,7 @@ func parse(text string) (client, error) {
 	case "redis", "rediss":
 		c = redisAt(a)
 	default:
-		return nil, fmt.Errorf("broker: unknown scheme %q; use amqp://, kafka://, nats:// or redis://", a.Scheme)
+		return nil, fmt.Errorf("broker: unknown scheme %q; use amqp://, kafka://, nats://, redis:// or local://", a.Scheme)
 	}
 	if len(a.options) > 0 {
 		a.fail("unknown option %q for %s://", slices.Sorted(maps.Keys(a.options))[0], a.Scheme)

@@ -1,22 +1,18 @@
-// Package inbox gives a message that is delivered many times one effect on the database.
-//
-// Its middleware records the handler's name and the message's ID in a GORM transaction, runs the
-// handler in that transaction, and skips a message that is recorded already.
 package inbox
 
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
-	"unicode/utf8"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/internal/intake"
 )
 
 var (
@@ -50,7 +46,7 @@ func New(db *gorm.DB, config Config) (*Inbox, error) {
 	if db == nil || config.Retention < 0 {
 		return nil, errors.New("inbox: it needs a database, and a Retention that is not negative")
 	}
-	in := &Inbox{db: db, table: table{name: cmp.Or(config.Table, "outbox_inbox")}, retention: cmp.Or(config.Retention, 30*24*time.Hour)}
+	in := &Inbox{db: db, table: table{name: cmp.Or(config.Table, "outbox_inbox")}, retention: cmp.Or(config.Retention, defaultMemory)}
 	if in.table.searched(db) {
 		ctx, cancel := context.WithTimeout(context.Background(), locateTimeout)
 		defer cancel()
@@ -62,6 +58,9 @@ func New(db *gorm.DB, config Config) (*Inbox, error) {
 	}
 	return in, nil
 }
+
+// defaultMemory is how long a message's ID is remembered.
+const defaultMemory = 30 * 24 * time.Hour
 
 // locateTimeout bounds how long New looks for the table.
 const locateTimeout = 2 * time.Second
@@ -143,7 +142,7 @@ func (in *Inbox) Process(ctx context.Context, handler, messageID string, work fu
 		if err != nil {
 			return err
 		}
-		recorded := tx.Exec(insert, table, storable(handler), storable(messageID), time.Now().UnixMicro())
+		recorded := tx.Exec(insert, table, intake.Fit(handler, longestName), intake.Fit(messageID, longestName), time.Now().UnixMicro())
 		if recorded.Error != nil {
 			return fmt.Errorf("inbox: record the message: %w", recorded.Error)
 		}
@@ -160,13 +159,7 @@ func (in *Inbox) Process(ctx context.Context, handler, messageID string, work fu
 	return err
 }
 
-// storable replaces a name that a column would cut or refuse with its hash.
-func storable(name string) string {
-	if len(name) <= 255 && utf8.ValidString(name) && !strings.ContainsRune(name, 0) {
-		return name
-	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(name)))
-}
+const longestName = 255
 
 // Clean-up removes up to ten entries for each new one, so it keeps up at any rate.
 const cleanEvery, cleanBatch = 100, 1000

@@ -1,0 +1,140 @@
+package inbox
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/internal/cause"
+	"github.com/gormbox/gormbox/internal/gormpool"
+	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/relay"
+	"github.com/gormbox/gormbox/internal/storeaccess"
+	"github.com/gormbox/gormbox/outbox"
+)
+
+// runner is the relay's publisher. The relay delivers to it at least once and in order, and it makes that once: a handler's
+// transaction first marks its message as handled. So a second attempt, here or on another replica, cannot run beside
+// the first, and the key's next event cannot start before one of them has committed.
+type runner struct {
+	db       *gorm.DB
+	store    storeaccess.Group
+	config   *ConsumerConfig
+	handlers *handlers
+	skipped  skipLog
+}
+
+// handling is what a handler's context carries.
+type handling struct {
+	message outbox.Message
+	tx      *gorm.DB
+}
+
+type handlingKey struct{}
+
+// MessageOf returns the message that a consumer's handler was called for. Outside one it is the zero value.
+func MessageOf(ctx context.Context) outbox.Message {
+	if h, ok := ctx.Value(handlingKey{}).(*handling); ok {
+		return h.message
+	}
+	return outbox.Message{}
+}
+
+// TxOf returns the transaction of a consumer's handler, for a repository that takes it from the context.
+func TxOf(ctx context.Context) (tx *gorm.DB, inHandler bool) {
+	if h, ok := ctx.Value(handlingKey{}).(*handling); ok {
+		return h.tx.WithContext(ctx), true
+	}
+	return nil, false
+}
+
+func (r *runner) run(ctx context.Context, stored *outbox.Message) error {
+	m, err := intake.FromStored(*stored)
+	if err != nil {
+		return outbox.Permanent(err)
+	}
+	var handle call
+	err = recovering(func() (err error) {
+		handle, err = r.handlers.callFor(&m)
+		return err
+	})
+	if err != nil {
+		return relay.Refusal(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
+	defer cancel()
+	mark := storeaccess.HandledMark{
+		Topic: m.Topic, ID: cmp.Or(m.Metadata[outbox.MetadataReplayID], stored.ID),
+		Remember: r.config.Remember, IdleLimit: min(r.config.Timeout+returnGrace, longestIdleLimit),
+	}
+	if handle == nil {
+		return r.skip(ctx, &m, mark)
+	}
+	h := &handling{message: m}
+	return r.transact(contextFor(ctx, h), h, mark, handle)
+}
+
+// longestIdleLimit is within what Postgres can be set to.
+const longestIdleLimit = 24 * 24 * time.Hour
+
+// contextFor makes the events that a handler stores continue its message's trace and correlation.
+func contextFor(ctx context.Context, h *handling) context.Context {
+	m := &h.message
+	if !trace.SpanContextFromContext(ctx).IsValid() { // An observer may have begun a span.
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(m.Metadata))
+	}
+	correlation := cmp.Or(m.Metadata[outbox.MetadataCorrelationID], m.ID)
+	ctx = cause.With(ctx, cause.Event{ID: intake.Fit(m.ID, longestName), CorrelationID: intake.Fit(correlation, longestName)})
+	return context.WithValue(ctx, handlingKey{}, h)
+}
+
+func (r *runner) transact(ctx context.Context, h *handling, mark storeaccess.HandledMark, handle call) error {
+	h.tx = r.db.Session(&gorm.Session{NewDB: true, Context: ctx}).Begin()
+	if h.tx.Error != nil {
+		return outbox.Unavailable(fmt.Errorf("cannot begin a transaction: %w", h.tx.Error))
+	}
+	end := h.tx.Statement.ConnPool.(gorm.TxCommitter)
+	first, err := r.store.MarkHandled(ctx, gormpool.Unprepared(h.tx.Statement.ConnPool), mark)
+	if err != nil || !first {
+		_ = end.Rollback() // It has written nothing.
+		return outbox.Unavailable(err)
+	}
+	err = recovering(func() error { return handle(ctx, h.tx) })
+	connectionLost := false
+	if err = cmp.Or(err, h.tx.Error); err != nil {
+		rollback := end.Rollback()
+		connectionLost = rollback != nil && !errors.Is(rollback, sql.ErrTxDone)
+	} else if err = end.Commit(); err != nil {
+		connectionLost = isConnectionError(err)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		// The handler may have taken its context's end for something permanent.
+		return relay.Refusal(fmt.Errorf("the handler took over %v: %s", r.config.Timeout, err.Error()))
+	case ctx.Err() != nil, connectionLost, isConflict(err):
+		return outbox.Unavailable(errors.New(err.Error()))
+	}
+	return relay.Refusal(err)
+}
+
+// skip marks the message too, or a replica with more handlers could run it after its key's later events.
+func (r *runner) skip(ctx context.Context, m *outbox.Message, mark storeaccess.HandledMark) error {
+	first, err := r.store.MarkHandled(ctx, nil, mark)
+	if err != nil || !first {
+		return outbox.Unavailable(err)
+	}
+	r.skipped.report(r.config.Logger, m)
+	if r.config.Observer != nil {
+		r.config.Observer.Skipped(m)
+	}
+	return nil
+}
