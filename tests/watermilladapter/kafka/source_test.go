@@ -145,7 +145,7 @@ func TestRebalanceInterruptsABlockedStore(t *testing.T) {
 				<-ctx.Done()
 				return ctx.Err()
 			})
-			if ctx.Err() != nil {
+			if errors.Is(err, context.Canceled) {
 				return nil
 			}
 			return err
