@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/internal/progress"
 	"github.com/gormbox/gormbox/outbox"
@@ -25,27 +24,27 @@ type bulkAction struct {
 	verb, past, short string
 	states            []outbox.State
 	destroys          bool
-	apply             func(*dialects.Store, context.Context, outbox.Filter) (int, error)
+	apply             func(outbox.Admin, context.Context, outbox.Filter) (int, error)
 }
 
 func (a *app) replay() *cobra.Command {
 	return a.bulk(bulkAction{
-		verb: "replay", past: "Replayed", short: "Send delivered events again, with the same IDs (needs a retention period)",
-		states: []outbox.State{outbox.Delivered}, apply: (*dialects.Store).Replay,
+		verb: "replay", past: "Replayed", short: "Send delivered events again, or have a group handle its events again (needs a retention period)",
+		states: []outbox.State{outbox.Delivered}, apply: outbox.Admin.Replay,
 	})
 }
 
 func (a *app) purge() *cobra.Command {
 	return a.bulk(bulkAction{
-		verb: "purge", past: "Purged", short: "Remove delivered events",
-		states: []outbox.State{outbox.Delivered}, apply: (*dialects.Store).Purge, destroys: true,
+		verb: "purge", past: "Purged", short: "Remove delivered events, or those that a group has handled",
+		states: []outbox.State{outbox.Delivered}, apply: outbox.Admin.Purge, destroys: true,
 	})
 }
 
 func (a *app) bulk(action bulkAction) *cobra.Command {
 	var all, yes, dryRun bool
 	cmd := &cobra.Command{Use: action.verb + " [EVENT_ID...]", Short: action.short}
-	chosen := addFilter(cmd, action.states...)
+	chosen := a.addFilter(cmd, action.states...)
 	cmd.Flags().BoolVar(&all, "all", false, "take every event, without a filter")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "count the matches, and change nothing")
@@ -60,15 +59,15 @@ func (a *app) bulk(action bulkAction) *cobra.Command {
 		named := len(ids) > 0 || filter != outbox.Filter{State: filter.State}
 		switch {
 		case named && all:
-			return usageError("--all takes every %s event; leave out either it, or the IDs and filters", filter.State)
+			return usageError("--all takes every %s; leave out either it, or the IDs and filters", a.scope.Events(1, filter.State))
 		case !named && !all && !dryRun:
 			return usageError("name events by ID, give a filter, or pass --all")
 		}
-		return a.withStore(func(ctx context.Context, store *dialects.Store, ids []string) error {
+		return a.withAdmin(func(ctx context.Context, admin outbox.Admin, ids []string) error {
 			if dryRun {
-				return a.preview(ctx, store, action, filter, ids)
+				return a.preview(ctx, admin, action, filter, ids)
 			}
-			return a.perform(ctx, store, action, filter, ids, yes)
+			return a.perform(ctx, admin, action, filter, ids, yes)
 		})(cmd, ids)
 	}
 	return cmd
@@ -92,15 +91,15 @@ func refuseBlanks(cmd *cobra.Command, ids []string) error {
 	return nil
 }
 
-func (a *app) preview(ctx context.Context, store *dialects.Store, action bulkAction, filter outbox.Filter, ids []string) error {
+func (a *app) preview(ctx context.Context, admin outbox.Admin, action bulkAction, filter outbox.Filter, ids []string) error {
 	if len(ids) > 0 {
-		selected, err := selectEvents(ctx, store, filter, ids)
+		selected, err := a.selectEvents(ctx, admin, filter, ids)
 		if err != nil {
 			return err
 		}
 		filter.Only = &selected
 	}
-	total, err := store.Count(ctx, filter)
+	total, err := admin.Count(ctx, filter)
 	if err != nil {
 		return err
 	}
@@ -108,31 +107,28 @@ func (a *app) preview(ctx context.Context, store *dialects.Store, action bulkAct
 }
 
 // perform changes the events that match before it asks, and none that come to match later.
-func (a *app) perform(ctx context.Context, store *dialects.Store, action bulkAction, filter outbox.Filter, ids []string, yes bool) error {
-	selected, err := selectEvents(ctx, store, filter, ids)
+func (a *app) perform(ctx context.Context, admin outbox.Admin, action bulkAction, filter outbox.Filter, ids []string, yes bool) error {
+	selected, err := a.selectEvents(ctx, admin, filter, ids)
 	if err != nil {
 		return err
 	}
 	filter.Only = &selected
 	total := outbox.Count{N: int64(len(selected))}
 	if action.destroys && !yes && total.N > 0 {
-		if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, events(total, filter.State))); err != nil {
+		if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, a.events(total, filter.State))); err != nil {
 			return err
 		}
 	}
 	bar := a.progressBar(total)
-	done, err := action.apply(store, progress.With(ctx, func(n int) { _ = bar.Set(n) }), filter)
+	done, err := action.apply(admin, progress.With(ctx, func(n int) { _ = bar.Set(n) }), filter)
 	if err != nil {
 		return errors.Join(fmt.Errorf("stopped after %d events: %w", done, err), bar.Clear())
 	}
 	return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, filter.State, false))
 }
 
-func events(count outbox.Count, state outbox.State) string {
-	if count.N == 1 {
-		return fmt.Sprintf("1 %s event", state)
-	}
-	return fmt.Sprintf("%s %s events", display.Count(count), state)
+func (a *app) events(count outbox.Count, state outbox.State) string {
+	return display.Count(count) + " " + a.scope.Events(count.N, state)
 }
 
 func (a *app) report(verb string, count outbox.Count, state outbox.State, dryRun bool) error {
@@ -143,7 +139,7 @@ func (a *app) report(verb string, count outbox.Count, state outbox.State, dryRun
 			DryRun    bool  `json:"dry_run"`
 		}{count.N, count.Estimated, dryRun})
 	}
-	_, err := fmt.Fprintf(a.stdout, "%s %s.\n", verb, events(count, state))
+	_, err := fmt.Fprintf(a.stdout, "%s %s.\n", verb, a.events(count, state))
 	return err
 }
 

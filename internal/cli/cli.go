@@ -48,7 +48,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exit.code
 	case !a.started, errors.Is(err, outbox.ErrInvalidFilter):
 		return exitUsage
-	case errors.Is(err, outbox.ErrNotFound):
+	case errors.Is(err, outbox.ErrNotFound), errors.Is(err, outbox.ErrNoGroup):
 		return exitNotFound
 	}
 	return exitFailure

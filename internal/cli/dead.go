@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -23,10 +22,10 @@ func (a *app) dead() *cobra.Command {
 	}
 	cmd.AddCommand(a.list(), a.show(), a.bulk(bulkAction{
 		verb: "retry", past: "Queued for another attempt:", short: "Try events again, and then those that wait behind them",
-		states: outbox.RetryableStates(), apply: (*dialects.Store).Retry,
+		states: outbox.RetryableStates(), apply: outbox.Admin.Retry,
 	}), a.bulk(bulkAction{
 		verb: "discard", past: "Discarded", short: "Give events up, and let those behind them go on",
-		states: outbox.DiscardableStates(), apply: (*dialects.Store).Discard, destroys: true,
+		states: outbox.DiscardableStates(), apply: outbox.Admin.Discard, destroys: true,
 	}))
 	return cmd
 }
@@ -64,17 +63,17 @@ func (a *app) list() *cobra.Command {
 		after int64
 	)
 	cmd := &cobra.Command{Use: "list", Short: "List dead letters, or the events of another state, oldest first", Args: cobra.NoArgs}
-	chosen := addFilter(cmd, outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Pending, outbox.Delivered)
+	chosen := a.addFilter(cmd, outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Pending, outbox.Delivered)
 	cmd.Flags().IntVar(&limit, "limit", 100, "the most events to list, up to 10,000")
 	cmd.Flags().Int64Var(&after, "after", 0, "start after this position")
-	cmd.RunE = a.withStore(func(ctx context.Context, store *dialects.Store, _ []string) error {
+	cmd.RunE = a.withAdmin(func(ctx context.Context, admin outbox.Admin, _ []string) error {
 		filter, err := chosen()
 		if err != nil {
 			return err
 		}
 		listed, rows := []entryJSON{}, [][]string{{"ID", "EVENT", "AGGREGATE", "STORED", "ATTEMPTS", "ERROR"}}
 		for more := true; more; more = after != 0 && len(listed) < limit {
-			page, err := store.List(ctx, filter, after, limit-len(listed))
+			page, err := admin.List(ctx, filter, after, limit-len(listed))
 			if err != nil {
 				return err
 			}
@@ -91,7 +90,7 @@ func (a *app) list() *cobra.Command {
 			return a.printJSON(listed)
 		}
 		if len(listed) == 0 {
-			rows = [][]string{{"No " + string(filter.State) + " events."}}
+			rows = [][]string{{"No " + a.scope.Events(0, filter.State) + "."}}
 		}
 		return a.printTable(rows...)
 	})
@@ -99,16 +98,16 @@ func (a *app) list() *cobra.Command {
 }
 
 func (a *app) show() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "show EVENT_ID", Short: "Show an event of any state, with its error and payload", Args: cobra.ExactArgs(1),
-		RunE: a.withStore(func(ctx context.Context, store *dialects.Store, args []string) error {
+		RunE: a.withAdmin(func(ctx context.Context, admin outbox.Admin, args []string) error {
 			if blank(args[0]) {
 				return usageError("the event ID is empty")
 			}
-			e, err := store.Show(ctx, outbox.Filter{ID: args[0]})
+			e, err := admin.Show(ctx, outbox.Filter{ID: args[0]})
 			var waiting outbox.Count
 			if err == nil && display.HoldsKey(e) {
-				waiting, err = store.Count(ctx, outbox.Filter{State: outbox.Waiting, Key: e.Key})
+				waiting, err = admin.Count(ctx, outbox.Filter{State: outbox.Waiting, Key: e.Key})
 			}
 			if err != nil {
 				return err
@@ -116,6 +115,8 @@ func (a *app) show() *cobra.Command {
 			return a.printEntry(e, waiting)
 		}),
 	}
+	a.addGroup(cmd)
+	return cmd
 }
 
 func (a *app) printEntry(e outbox.Entry, waiting outbox.Count) error {
@@ -129,8 +130,8 @@ func (a *app) printEntry(e outbox.Entry, waiting outbox.Count) error {
 		return a.printJSON(out)
 	}
 	rows := slices.DeleteFunc([][]string{
-		{"id", e.ID}, {"state", string(e.State)}, {"event", e.EventType}, {"aggregate", display.Key(e.Key)}, {"topic", e.Topic},
-		{"stored", display.Time(e.StoredAt)}, {"due", display.Time(e.DueAt)}, {"delivered", display.Time(e.ProcessedAt)},
+		{"id", e.ID}, {"group", a.scope.Group}, {"state", a.scope.State(e.State)}, {"event", e.EventType}, {"aggregate", display.Key(e.Key)}, {"topic", e.Topic},
+		{"stored", display.Time(e.StoredAt)}, {"due", display.Time(e.DueAt)}, {a.scope.State(outbox.Delivered), display.Time(e.ProcessedAt)},
 		{"attempts", strconv.Itoa(e.Attempts)}, {"error", e.LastError}, {"waiting behind", display.Count(waiting)}, {"content type", e.ContentType},
 	}, func(row []string) bool { return row[1] == "" })
 	for _, name := range slices.Sorted(maps.Keys(e.Metadata)) {

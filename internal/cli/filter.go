@@ -9,11 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/outbox"
 )
 
 // addFilter adds the flags that choose events among states, of which the first is the default.
-func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter, error) {
+func (a *app) addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter, error) {
+	a.addGroup(cmd)
 	filter, flags := outbox.Filter{State: states[0]}, cmd.Flags()
 	flags.Var((*name)(&filter.Key.Type), "aggregate-type", "only events of this aggregate type")
 	flags.Var((*name)(&filter.Key.ID), "aggregate-id", "only events of this aggregate ID")
@@ -27,6 +29,9 @@ func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter
 	}
 	return func() (outbox.Filter, error) {
 		filter.State = outbox.State(strings.ToLower(strings.TrimSpace(string(filter.State))))
+		if filter.State == display.Handled {
+			filter.State = outbox.Delivered
+		}
 		if !slices.Contains(states, filter.State) {
 			return filter, usageError("--state must be one of %v", states)
 		}
@@ -38,7 +43,7 @@ func addFilter(cmd *cobra.Command, states ...outbox.State) func() (outbox.Filter
 }
 
 // selectEvents returns the events that match now, each once. If there are IDs, it takes only those, and each must be found.
-func selectEvents(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (outbox.Selection, error) {
+func (a *app) selectEvents(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (outbox.Selection, error) {
 	if len(ids) == 0 {
 		return admin.Select(ctx, filter, math.MaxInt)
 	}
@@ -50,7 +55,7 @@ func selectEvents(ctx context.Context, admin outbox.Admin, filter outbox.Filter,
 			return nil, err
 		}
 		if len(found) == 0 {
-			return nil, fmt.Errorf("%w: %s is not among the %s events", outbox.ErrNotFound, filter.ID, filter.State)
+			return nil, fmt.Errorf("%w: %s is not among the %s", outbox.ErrNotFound, filter.ID, a.scope.Events(0, filter.State))
 		}
 		for _, mark := range found {
 			if !seen[mark] {

@@ -34,10 +34,11 @@ func (a *app) forward() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "forward", Short: "Deliver events to a broker, until SIGTERM", Args: cobra.NoArgs,
-		Example: "  gormbox forward --database postgres://app@localhost/shop --broker amqp://localhost",
+		Example: "  gormbox forward --database postgres://app@localhost/shop --broker amqp://localhost\n" +
+			"  gormbox forward --database postgres://app@localhost/shop --broker local://",
 	}
 	flags, relay := cmd.Flags(), &config.Relay
-	flags.StringArrayVar(&brokerURLs, "broker", nil, "`URL`: amqp://…, kafka://…, nats://… or redis://…")
+	flags.StringArrayVar(&brokerURLs, "broker", nil, "`URL`: amqp://…, kafka://…, nats://…, redis://…, or local:// for consumers in the same database")
 	flags.StringArrayVar(&routes, "route", nil, "`TOPIC,PREFIX*=URL` sends those topics to that broker, and --broker takes the rest; repeat it for more")
 	flags.StringVar(&address, "metrics-listen", defaultMetricsAddress, "the address of /metrics, /healthz and /readyz")
 	flags.StringVar(&relay.Name, "name", "", "this forwarder's name (default the host's)")

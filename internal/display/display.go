@@ -76,14 +76,21 @@ func Key(key outbox.Key) string {
 }
 
 // Backlog counts the events that are due and that no operator needs to look at.
-func Backlog(status outbox.Status) int64 {
-	return status.Counts[outbox.Pending].N + status.Counts[outbox.Held].N + status.Counts[outbox.Waiting].N
+func Backlog(status outbox.Status) (sum outbox.Count) {
+	for _, state := range []outbox.State{outbox.Pending, outbox.Held, outbox.Waiting} {
+		count := status.Counts[state]
+		sum = outbox.Count{N: sum.N + count.N, Estimated: sum.Estimated || count.Estimated}
+	}
+	return sum
 }
 
 // HoldsKey reports whether other events can be waiting behind an entry.
 func HoldsKey(entry outbox.Entry) bool {
 	return !entry.Unordered && entry.Key != outbox.Key{} && (entry.State == outbox.Dead || entry.State == outbox.Held)
 }
+
+// Critical is the level of health that needs an operator.
+const Critical = "critical"
 
 // Health is a verdict on a status.
 type Health struct {
@@ -92,19 +99,19 @@ type Health struct {
 }
 
 // HealthOf says whether events flow, and names the topics that do not.
-func HealthOf(status outbox.Status) Health {
+func (s Scope) HealthOf(status outbox.Status) Health {
 	counts := status.Counts
 	switch {
-	case len(status.Forwarders) == 0 && Backlog(status) > 0:
-		return Health{"critical", "No forwarder is running, and events are waiting."}
+	case len(status.Forwarders) == 0 && Backlog(status).N > 0:
+		return Health{Critical, "No " + s.Worker() + " is running, and events are waiting."}
 	case counts[outbox.Dead].N > 0:
-		return Health{"critical", "Dead letters need a retry or a discard." + troubledTopics(status)}
+		return Health{Critical, "Dead letters need a retry or a discard." + troubledTopics(status)}
 	case troubledTopics(status) != "":
 		return Health{"warning", "Some events are held." + troubledTopics(status)}
 	case counts[outbox.Held].N > 0:
 		return Health{"warning", "Some events are held."}
 	case len(status.Forwarders) == 0:
-		return Health{"warning", "No forwarder is running."}
+		return Health{"warning", "No " + s.Worker() + " is running."}
 	case status.OldestAge > time.Minute:
 		return Health{"warning", "Delivery is behind."}
 	}

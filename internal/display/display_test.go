@@ -12,7 +12,7 @@ func TestFormats(t *testing.T) {
 		{`é "🦆"\x1b[2J\u009b\u202e\xff\n`, Line("é \"🦆\"\x1b[2J\u009b\u202e\xff\n")},
 		{"a\n\tb\\r", Block("a\n\tb\r")},
 		{"~1,234,567", Count(outbox.Count{N: 1234567, Estimated: true})},
-		{`Some events are held. The topics "a", "b" and more are failing. The topic "d\n" is slow.`, HealthOf(outbox.Status{
+		{`Some events are held. The topics "a", "b" and more are failing. The topic "d\n" is slow.`, Scope{}.HealthOf(outbox.Status{
 			Forwarders: []string{"one"},
 			Topics: []outbox.TopicStatus{
 				{Topic: "a", Health: outbox.TopicFailing},

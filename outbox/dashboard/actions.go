@@ -19,12 +19,13 @@ const (
 
 // act retries or discards the events that a form names, or with "-all" those that its search finds.
 // A discard is confirmed on a page of its own, whose form names each event.
-func (d *Dashboard) act(r *http.Request) (page, error) {
+func (d *Dashboard) act(r *http.Request, in scope) (page, error) {
 	if err := r.ParseForm(); err != nil {
 		return page{}, problem{http.StatusBadRequest, "The form cannot be read."}
 	}
 	form := r.PostForm
-	if len(form["action"]) != 1 || len(form["state"]) != 1 {
+	// The URL and the form both name the group. If one has lost it, the action must not fall on the outbox, which can hold the same events.
+	if len(form["action"]) != 1 || len(form["state"]) != 1 || strings.Join(form["group"], " ") != in.Group {
 		return page{}, errIncompleteForm
 	}
 	var (
@@ -34,9 +35,9 @@ func (d *Dashboard) act(r *http.Request) (page, error) {
 	name, all := strings.CutSuffix(form.Get("action"), "-all")
 	switch name {
 	case "retry":
-		apply, states = d.admin.Retry, outbox.RetryableStates()
+		apply, states = in.admin.Retry, outbox.RetryableStates()
 	case "discard":
-		apply, states = d.admin.Discard, outbox.DiscardableStates()
+		apply, states = in.admin.Discard, outbox.DiscardableStates()
 	default:
 		return page{}, problem{http.StatusBadRequest, "The action must be retry or discard."}
 	}
@@ -53,13 +54,13 @@ func (d *Dashboard) act(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	if name == "discard" && !form.Has("confirmed") {
-		return d.confirm(r.Context(), s, filter)
+		return confirm(r.Context(), in, s, filter)
 	}
 	done, err := apply(r.Context(), filter)
 	if err != nil {
 		return page{}, fmt.Errorf("stopped after %d events: %w", done, err)
 	}
-	return page{redirect: fmt.Sprintf("%s&%s=%d", s.In(s.State), name, done)}, nil
+	return page{redirect: fmt.Sprintf("%s&%s=%d", in.List(s, s.State), name, done)}, nil
 }
 
 var errIncompleteForm = problem{http.StatusBadRequest, "A field of the form is missing or malformed, so nothing was changed. Open the list again."}
@@ -88,8 +89,8 @@ func searchedEvents(form url.Values) (outbox.Filter, error) {
 	return s.Filter, nil
 }
 
-func (d *Dashboard) confirm(ctx context.Context, s search, filter outbox.Filter) (page, error) {
-	selected, err := d.admin.Select(ctx, filter, maxConfirmed+1)
+func confirm(ctx context.Context, in scope, s search, filter outbox.Filter) (page, error) {
+	selected, err := in.admin.Select(ctx, filter, maxConfirmed+1)
 	if err != nil {
 		return page{}, err
 	}

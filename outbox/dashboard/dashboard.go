@@ -1,4 +1,4 @@
-// Package dashboard serves pages on which an operator sees an outbox and repairs it.
+// Package dashboard serves pages on which an operator sees and repairs an outbox and its consumer groups.
 //
 // Its links are relative and it ignores the path, so it can be mounted anywhere:
 //
@@ -12,7 +12,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net/http"
-	"sync"
 
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -51,12 +50,11 @@ type Dashboard struct {
 	admin   outbox.Admin
 	config  Config
 	guarded http.Handler
-
-	mu      sync.Mutex
-	samples []sample
+	history history
 }
 
 // New returns a dashboard. It rejects changes that come from another site.
+// If admin also has [outbox.Groups], as a store does, it shows the consumer groups too.
 func New(admin outbox.Admin, config Config) (*Dashboard, error) {
 	if admin == nil {
 		return nil, errors.New("dashboard: it needs a store")
@@ -80,26 +78,32 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *Dashboard) route(w http.ResponseWriter, r *http.Request) {
-	handle := map[string]func(*http.Request) (page, error){
+	handle := map[string]func(*http.Request, scope) (page, error){
 		"": d.overview, "forwarders": d.forwarders, "events": d.events, "event": d.event,
 	}[r.URL.Query().Get("view")]
 	switch {
 	case r.Method == http.MethodPost && d.config.ReadOnly:
-		d.fail(w, problem{http.StatusForbidden, "This dashboard is read-only."})
+		d.fail(w, scope{}, problem{http.StatusForbidden, "This dashboard is read-only."})
 		return
 	case r.Method == http.MethodPost:
 		r.Body, handle = http.MaxBytesReader(w, r.Body, maxForm), d.act
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD, POST")
-		d.fail(w, problem{http.StatusMethodNotAllowed, "Use GET or POST."})
+		d.fail(w, scope{}, problem{http.StatusMethodNotAllowed, "Use GET or POST."})
 		return
 	case handle == nil:
-		d.fail(w, problem{http.StatusNotFound, "There is no such page."})
+		d.fail(w, scope{}, problem{http.StatusNotFound, "There is no such page."})
 		return
 	}
-	if p, err := handle(r); err != nil {
-		d.fail(w, err)
-	} else {
-		d.render(w, http.StatusOK, p)
+	in, err := d.scopeOf(r.Context(), r.URL.Query().Get("group"))
+	if err != nil {
+		d.fail(w, scope{}, err)
+		return
 	}
+	p, err := handle(r, in)
+	if err != nil {
+		d.fail(w, in, err)
+		return
+	}
+	d.render(w, in, http.StatusOK, p)
 }

@@ -24,6 +24,7 @@ const (
 
 // table is a list of events, with boxes to tick if they can be acted on.
 type table struct {
+	Scope      scope
 	Entries    []outbox.Entry
 	Selectable bool
 }
@@ -43,15 +44,13 @@ func (s search) fields() map[string]string {
 	return map[string]string{"id": s.ID, "type": s.Key.Type, "key": s.Key.ID}
 }
 
-// In links to the same search in a state.
-func (s search) In(state outbox.State) template.URL {
+// List links to a search in a state.
+func (s scope) List(of search, state outbox.State) template.URL {
 	values := url.Values{"view": {"events"}, "state": {string(state)}}
-	for name, value := range s.fields() {
-		if value != "" {
-			values.Set(name, value)
-		}
+	for name, value := range of.fields() {
+		values.Set(name, value)
 	}
-	return template.URL("?" + values.Encode())
+	return s.link(values)
 }
 
 // actions says which buttons a state has.
@@ -69,19 +68,19 @@ func number(text string) int64 {
 	return n
 }
 
-func (d *Dashboard) events(r *http.Request) (page, error) {
+func (d *Dashboard) events(r *http.Request, in scope) (page, error) {
 	query := r.URL.Query()
 	s, cursor := searchOf(query), number(query.Get("after"))
 	s.State = cmp.Or(s.State, outbox.Dead)
-	found, err := d.admin.List(r.Context(), s.Filter, cursor, pageSize)
+	found, err := in.admin.List(r.Context(), s.Filter, cursor, pageSize)
 	if trimmed := strings.TrimSpace(s.Key.ID); err == nil && len(found.Entries) == 0 && trimmed != s.Key.ID {
 		s.Key.ID = trimmed // A key can end in a space, but a pasted one more often does.
-		found, err = d.admin.List(r.Context(), s.Filter, cursor, pageSize)
+		found, err = in.admin.List(r.Context(), s.Filter, cursor, pageSize)
 	}
 	if err != nil {
 		return page{}, err
 	}
-	total, err := d.admin.Count(r.Context(), s.Filter)
+	total, err := in.admin.Count(r.Context(), s.Filter)
 	can, notice := d.actionsFor(s.State), ""
 	for action, outcome := range map[string]string{"retry": "Queued for another attempt", "discard": "Discarded"} {
 		if query.Has(action) {
@@ -95,15 +94,15 @@ func (d *Dashboard) events(r *http.Request) (page, error) {
 		Cursor, Next int64
 		Can          actions
 		Notice       string
-	}{s, table{found.Entries, can.Discard}, total, cursor, found.Next, can, notice}}, err
+	}{s, table{in, found.Entries, can.Discard}, total, cursor, found.Next, can, notice}}, err
 }
 
-func (d *Dashboard) event(r *http.Request) (page, error) {
+func (d *Dashboard) event(r *http.Request, in scope) (page, error) {
 	named, err := decodeSelection(r.URL.Query()["event"])
 	if err != nil || len(named) != 1 {
 		return page{}, errBadSelection
 	}
-	entry, err := d.admin.Show(r.Context(), outbox.Filter{Only: &named})
+	entry, err := in.admin.Show(r.Context(), outbox.Filter{Only: &named})
 	if err != nil {
 		return page{}, err
 	}
@@ -114,8 +113,8 @@ func (d *Dashboard) event(r *http.Request) (page, error) {
 	)
 	if display.HoldsKey(entry) {
 		var countErr error
-		waiting, err = d.admin.List(r.Context(), behind.Filter, entry.Seq, 10)
-		total, countErr = d.admin.Count(r.Context(), behind.Filter)
+		waiting, err = in.admin.List(r.Context(), behind.Filter, entry.Seq, 10)
+		total, countErr = in.admin.Count(r.Context(), behind.Filter)
 		err = errors.Join(err, countErr)
 	}
 	return page{Template: "event", Title: display.Line(entry.EventType), Tab: "events", Data: struct {
@@ -128,7 +127,7 @@ func (d *Dashboard) event(r *http.Request) (page, error) {
 		BehindLink  template.URL
 	}{
 		entry, readable(entry.Payload), len(entry.Payload) > longestPayload, d.actionsFor(entry.State),
-		table{Entries: waiting.Entries}, total, behind.In(outbox.Waiting),
+		table{Scope: in, Entries: waiting.Entries}, total, in.List(behind, outbox.Waiting),
 	}}, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,21 +13,16 @@ import (
 
 const (
 	sampleInterval = 5 * time.Second
-	history        = time.Hour
 	// The size of a chart's own coordinates.
 	chartWidth, chartHeight = 600, 140
 )
 
-type sample struct {
-	at      time.Time
-	backlog int64
-	lag     time.Duration
-}
-
 // Run takes samples for the charts until ctx ends. Without it they cover only the time that somebody was looking.
 func (d *Dashboard) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		_, _ = d.status(ctx) // The overview shows the error.
+		// The overview shows the errors.
+		_, _ = d.status(ctx, scope{admin: d.admin})
+		_, _ = d.sampleGroups(ctx)
 		select {
 		case <-ctx.Done():
 		case <-time.After(sampleInterval):
@@ -37,13 +31,10 @@ func (d *Dashboard) Run(ctx context.Context) {
 }
 
 // status also keeps a sample.
-func (d *Dashboard) status(ctx context.Context) (outbox.Status, error) {
-	status, err := d.admin.Status(ctx)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if now := time.Now(); err == nil && (len(d.samples) == 0 || now.Sub(d.samples[len(d.samples)-1].at) >= time.Second) {
-		d.samples = slices.DeleteFunc(d.samples, func(s sample) bool { return now.Sub(s.at) > history })
-		d.samples = append(d.samples, sample{now, display.Backlog(status), status.OldestAge})
+func (d *Dashboard) status(ctx context.Context, in scope) (outbox.Status, error) {
+	status, err := in.admin.Status(ctx)
+	if err == nil {
+		d.history.add(in.Scope, status)
 	}
 	return status, err
 }
@@ -54,18 +45,16 @@ type chart struct {
 	Line string
 }
 
-func (d *Dashboard) chart(title string, value func(sample) int64, format func(int64) string) chart {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	first, last, peak := d.samples[0], d.samples[len(d.samples)-1], int64(0)
-	for _, s := range d.samples {
+func chartOf(samples []sample, title string, value func(sample) int64, format func(int64) string) chart {
+	first, last, peak := samples[0], samples[len(samples)-1], int64(0)
+	for _, s := range samples {
 		peak = max(peak, value(s))
 	}
 	span := last.at.Sub(first.at)
 	c := chart{Title: title, Now: format(value(last)), Peak: format(peak), Span: display.Age(span)}
 	if span > 0 {
 		var line strings.Builder
-		for _, s := range d.samples {
+		for _, s := range samples {
 			fmt.Fprintf(&line, "%.1f,%.1f ", chartWidth*float64(s.at.Sub(first.at))/float64(span), chartHeight*(1-float64(value(s))/float64(max(peak, 1))))
 		}
 		c.Line = line.String()
@@ -73,40 +62,46 @@ func (d *Dashboard) chart(title string, value func(sample) int64, format func(in
 	return c
 }
 
-func (d *Dashboard) overview(r *http.Request) (page, error) {
-	status, err := d.status(r.Context())
+func (d *Dashboard) overview(r *http.Request, in scope) (page, error) {
+	status, err := d.status(r.Context(), in)
 	if err != nil {
 		return page{}, err
 	}
 	var trouble []outbox.Entry
 	for _, state := range []outbox.State{outbox.Dead, outbox.Held} {
-		found, err := d.admin.List(r.Context(), outbox.Filter{State: state}, 0, 5)
+		found, err := in.admin.List(r.Context(), outbox.Filter{State: state}, 0, 5)
 		if err != nil {
 			return page{}, err
 		}
 		trouble = append(trouble, found.Entries...)
 	}
+	var groups groupList
+	if in.Group == "" {
+		groups = d.listGroups(r.Context())
+	}
+	samples := d.history.samplesOf(in.Group)
 	return page{Template: "overview", Title: "Overview", Tab: "overview", Live: true, Data: struct {
 		outbox.Status
 		Health  display.Health
 		Charts  []chart
 		Trouble table
-	}{status, display.HealthOf(status), []chart{
-		d.chart("Backlog", func(s sample) int64 { return s.backlog }, func(n int64) string { return display.Count(outbox.Count{N: n}) }),
-		d.chart("Lag: age of the oldest event", func(s sample) int64 { return int64(s.lag) }, func(n int64) string { return display.Age(time.Duration(n)) }),
-	}, table{Entries: trouble}}}, nil
+		Groups  groupList
+	}{status, in.HealthOf(status), []chart{
+		chartOf(samples, "Backlog", func(s sample) int64 { return s.backlog }, func(n int64) string { return display.Count(outbox.Count{N: n}) }),
+		chartOf(samples, "Lag: age of the oldest event", func(s sample) int64 { return int64(s.lag) }, func(n int64) string { return display.Age(time.Duration(n)) }),
+	}, table{Scope: in, Entries: trouble}, groups}}, nil
 }
 
 // colours is how many the style sheet has for forwarders.
 const colours = 6
 
-func (d *Dashboard) forwarders(r *http.Request) (page, error) {
-	status, err := d.status(r.Context())
+func (d *Dashboard) forwarders(r *http.Request, in scope) (page, error) {
+	status, err := d.status(r.Context(), in)
 	colour := map[string]string{"": "free"}
 	for i, name := range status.Forwarders {
 		colour[name] = fmt.Sprint("c", i%colours)
 	}
-	return page{Template: "forwarders", Title: "Forwarders", Tab: "forwarders", Live: true, Data: struct {
+	return page{Template: "forwarders", Title: capital(in.Worker()) + "s", Tab: "forwarders", Live: true, Data: struct {
 		outbox.Status
 		Colour map[string]string
 	}{status, colour}}, err

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"html/template"
 	"net/http"
+	"strings"
 
 	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/outbox"
@@ -26,11 +27,14 @@ var (
 
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"line": display.Line, "count": display.Count, "age": display.Age, "time": display.Time, "key": display.Key, "states": outbox.States,
-		"mark": encodeEntry, "undelivered": outbox.UndeliveredStates,
+		"mark": encodeEntry, "capital": capital, "undelivered": outbox.UndeliveredStates,
 		"style":  func() template.CSS { return template.CSS(style) },
 		"script": func() template.JS { return template.JS(script) },
 	}).ParseFS(files, "templates/*.html"))
 )
+
+// capital is for ASCII words.
+func capital(word string) string { return strings.ToUpper(word[:1]) + word[1:] }
 
 func hashSource(text string) string {
 	hash := sha256.Sum256([]byte(text))
@@ -44,6 +48,7 @@ type page struct {
 	Live     bool
 	Data     any
 	Config   Config
+	Scope    scope
 	redirect string
 }
 
@@ -55,13 +60,13 @@ type problem struct {
 
 func (p problem) Error() string { return p.text }
 
-func (d *Dashboard) render(w http.ResponseWriter, status int, p page) {
+func (d *Dashboard) render(w http.ResponseWriter, in scope, status int, p page) {
 	if p.redirect != "" { // http.Redirect would resolve it against a path that may lack the mount's prefix.
 		w.Header().Set("Location", p.redirect)
 		w.WriteHeader(http.StatusSeeOther)
 		return
 	}
-	p.Config = d.config
+	p.Config, p.Scope = d.config, in
 	var body bytes.Buffer
 	if err := templates.ExecuteTemplate(&body, p.Template+".html", p); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -72,10 +77,14 @@ func (d *Dashboard) render(w http.ResponseWriter, status int, p page) {
 	_, _ = body.WriteTo(w) // The client has left.
 }
 
-func (d *Dashboard) fail(w http.ResponseWriter, err error) {
+func (d *Dashboard) fail(w http.ResponseWriter, in scope, err error) {
 	var p problem
 	known := errors.As(err, &p)
 	switch {
+	case errors.Is(err, outbox.ErrNoGroup):
+		p = problem{http.StatusNotFound, err.Error()}
+	case errors.Is(err, outbox.ErrNotFound) && in.Group != "":
+		p = problem{http.StatusNotFound, "The group does not hold this event. It may have been handled or discarded."}
 	case errors.Is(err, outbox.ErrNotFound):
 		p = problem{http.StatusNotFound, "The outbox does not hold this event. It may have been delivered or discarded."}
 	case errors.Is(err, outbox.ErrInvalidFilter):
@@ -83,5 +92,5 @@ func (d *Dashboard) fail(w http.ResponseWriter, err error) {
 	case !known:
 		p = problem{http.StatusServiceUnavailable, err.Error()}
 	}
-	d.render(w, p.status, page{Template: "problem", Title: http.StatusText(p.status), Data: p.text})
+	d.render(w, in, p.status, page{Template: "problem", Title: http.StatusText(p.status), Data: p.text})
 }

@@ -1,0 +1,155 @@
+package dashboard_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"html"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
+
+	"github.com/gormbox/gormbox/gormplugin"
+	"github.com/gormbox/gormbox/outbox"
+	"github.com/gormbox/gormbox/outbox/dashboard"
+	"github.com/gormbox/gormbox/tests/testenv"
+	"github.com/gormbox/gormbox/watermilladapter"
+	"github.com/gormbox/gormbox/watermilladapter/inbox"
+	"github.com/gormbox/gormbox/watermilladapter/local"
+)
+
+// consume runs a consumer of the topic "orders" without a broker.
+func consume(t *testing.T, d testenv.Database, config inbox.ConsumerConfig, handle func(ctx context.Context, payload string) error) (stop func()) {
+	db := d.Gorm(t, gorm.Config{})
+	require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
+	config.Logger, config.Concurrency, config.Retention = testenv.Quiet, 1, time.Hour
+	consumer, err := inbox.NewConsumer(db, local.NewSource(), config)
+	require.NoError(t, err)
+	inbox.Handle(consumer, "orders", func(ctx context.Context, _ *gorm.DB, event outbox.Raw) error {
+		return handle(ctx, string(event.Payload))
+	}, inbox.Named("order.changed"))
+	stop = testenv.Background(t, consumer.Run)
+	testenv.Eventually(t, "the consumer is ready", func() bool { return consumer.Ready() == nil })
+	return stop
+}
+
+func groupOf(t *testing.T, o testenv.Outbox, name string) outbox.Admin {
+	group, err := o.Group(t.Context(), name)
+	require.NoError(t, err)
+	return group
+}
+
+// troubledGroups returns an outbox whose groups "books" and "mail" have the same three dead letters,
+// each with an event behind it, and the switch that repairs their handlers.
+func troubledGroups(t *testing.T, d testenv.Database) (testenv.Outbox, *atomic.Bool) {
+	o, repaired := d.Outbox(t), &atomic.Bool{}
+	for _, group := range []string{"books", "mail"} {
+		consume(t, d, inbox.ConsumerConfig{Group: group}, func(context.Context, string) error {
+			if repaired.Load() {
+				return nil
+			}
+			return outbox.Permanent(errors.New("no such account"))
+		})
+	}
+	testenv.Forward(t, o.Store, local.NewPublisher(), watermilladapter.Config{})
+	messages, _ := testenv.Grid(3, 2)
+	require.NoError(t, o.Put(t.Context(), messages...))
+	for _, group := range []string{"books", "mail"} {
+		testenv.AwaitCount(t, groupOf(t, o, group), outbox.Dead, 3)
+		testenv.AwaitCount(t, groupOf(t, o, group), outbox.Waiting, 3)
+	}
+	return o, repaired
+}
+
+func TestOperatorRepairsAGroup(t *testing.T) {
+	o, repaired := troubledGroups(t, testenv.NewDatabase(t, testenv.SQLite))
+	b := browse(t, o)
+	b.do(chromedp.Navigate(b.url), see("2 consumer groups need attention"))
+	require.Regexp(t, `books\s+critical Dead letters need.*\s+1\s+3\s+3\s`,
+		read(b, chromedp.Evaluate[string](`document.querySelector("#groups tbody").innerText`)))
+	b.do(click(`#groups a[href="?group=books"]`), see("Consumers: 1"), click("a.tile.dead"), see("3 found"), click("td a"), see("no such account"), see("Waiting behind it"))
+	require.Equal(t, "order.changed · books · gormbox", read(b, chromedp.Title()))
+	repaired.Store(true)
+	b.do(click("button[value=discard]"), see("Discard 1 dead event of the group books?"), click("button[name=confirmed]"), see("Discarded: 1."))
+	b.do(click("button[value=retry-all]"), see("Queued for another attempt: 2."), see("No dead events of the group books"))
+	testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Delivered, 5)
+	b.do(click(".brand"), see("The consumer group mail needs attention"))
+	testenv.AwaitCount(t, groupOf(t, o, "mail"), outbox.Dead, 3)
+}
+
+var (
+	target   = regexp.MustCompile(`(?:<a [^>]*href|<form [^>]*action)="([^"]*)"`)
+	htmlForm = regexp.MustCompile(`(?s)<form.*?</form>`)
+)
+
+func TestLinksAndFormsKeepTheGroup(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, _ := troubledGroups(t, d)
+		ticked := boxes(t, o, "group=books&view=events")
+		for query, form := range map[string]string{
+			"": "", "view=forwarders": "", "view=events&after=1": "", "view=events&id=any+text": "", "view=event&event=" + ticked[0]: "",
+			"view=": discardAll + "&group=books",
+		} {
+			_, body := inputs(t, o, "group=books&"+query, form)
+			for _, match := range target.FindAllStringSubmatch(body, -1)[1:] { // The first leads home.
+				require.Contains(t, html.UnescapeString(match[1]), "group=books", query)
+			}
+			for _, form := range htmlForm.FindAllString(body, -1) {
+				require.Contains(t, form, `name="group" value="books"`, query)
+			}
+			require.NotRegexp(t, `>[^<]*([Ff]orwarder|[Dd]elivered)`, body[strings.Index(body, "<body>"):], query)
+		}
+
+		const retryAll = "action=retry-all&state=dead&id=&type=&key="
+		for _, c := range []struct {
+			query, form string
+			status      int
+		}{
+			{"", retryAll + "&group=books", 400}, {"group=books", retryAll, 400}, {"group=mail", retryAll + "&group=books", 400},
+			{"group=books", retryAll + "&group=books&group=mail", 400}, {"group=boks", retryAll + "&group=boks", 404},
+			{"group=mail&view=event&event=" + ticked[0], "", 404},
+		} {
+			status, _ := request(t, o, dashboard.Config{}, c.query, c.form)
+			require.Equal(t, c.status, status, c)
+		}
+		_, body := request(t, o, dashboard.Config{}, "group=boks", "")
+		require.Contains(t, html.UnescapeString(body), `["books" "mail"]`)
+		status, _ := request(t, struct{ outbox.Admin }{o}, dashboard.Config{}, "group=books", "")
+		require.Equal(t, http.StatusNotFound, status)
+	})
+}
+
+// countingGroups counts the groups that are opened.
+type countingGroups struct {
+	testenv.Outbox
+	opened int
+}
+
+func (c *countingGroups) Group(ctx context.Context, name string) (outbox.Admin, error) {
+	c.opened++
+	return c.Outbox.Group(ctx, name)
+}
+
+func TestManyGroupsTakeTurns(t *testing.T) {
+	d := testenv.NewDatabase(t, testenv.SQLite)
+	store := &countingGroups{Outbox: d.Outbox(t)}
+	for i := range 25 {
+		consume(t, d, inbox.ConsumerConfig{Group: fmt.Sprint("g", i)}, nil)()
+	}
+	board, err := dashboard.New(store, dashboard.Config{Authorize: dashboard.Unprotected})
+	require.NoError(t, err)
+	for i, uncounted := range []int{15, 5, 0} {
+		w := httptest.NewRecorder()
+		board.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		require.Equal(t, 10*(i+1), store.opened)
+		require.Equal(t, uncounted, strings.Count(w.Body.String(), "Not counted yet"))
+	}
+}
