@@ -1,13 +1,15 @@
-// Package telemetry reports an outbox's metrics and traces through OpenTelemetry.
+// Package telemetry reports the metrics and traces of an outbox and its consumers through OpenTelemetry.
 //
 //	t, err := telemetry.New(store, telemetry.Config{})
 //	config := watermilladapter.Config{Relay: outbox.RelayConfig{Observer: t}}
+//	consumerConfig := inbox.ConsumerConfig{Group: "books", Observer: t.Consumer("books")}
 package telemetry
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -19,10 +21,7 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const (
-	scope         = "github.com/gormbox/gormbox"
-	statusTimeout = 5 * time.Second
-)
+const scope = "github.com/gormbox/gormbox"
 
 // Config says where the telemetry goes. The zero value uses OpenTelemetry's global providers.
 type Config struct {
@@ -30,6 +29,8 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 	// System is the spans' messaging.system, such as "kafka". It defaults to "gormbox".
 	System string
+	// ConsumersOnly leaves out the outbox's gauges, for a service that runs no forwarder and must not be alerted about that.
+	ConsumersOnly bool
 }
 
 // Telemetry is an [outbox.Observer]. The relays of one outbox can share it.
@@ -40,16 +41,20 @@ type Telemetry struct {
 	owned                            metric.Int64UpDownCounter
 	latency                          metric.Float64Histogram
 	topics                           topicLabels
+	consumers                        *consumerMetrics
+	// ownGroups has the names of the groups that have an observer here.
+	ownGroups sync.Map
 }
 
 // New makes the instruments. The gauges ask admin at each collection; without one they are left out.
+// If admin also has [outbox.Groups], as a store does, its consumer groups have gauges too.
 func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 	meter := cmp.Or(config.MeterProvider, otel.GetMeterProvider()).Meter(scope)
 	t := &Telemetry{
 		tracer: cmp.Or(config.TracerProvider, otel.GetTracerProvider()).Tracer(scope),
 		system: cmp.Or(config.System, "gormbox"),
 	}
-	var errs [7]error
+	var errs [8]error
 	t.publishes, errs[0] = meter.Int64Counter("gormbox.publishes", metric.WithDescription("Events that the broker confirmed."))
 	t.failures, errs[1] = meter.Int64Counter("gormbox.publish.failures", metric.WithDescription("Publishes that failed."))
 	t.deadLetters, errs[2] = meter.Int64Counter("gormbox.dead_letters", metric.WithDescription("Events that became dead letters."))
@@ -62,35 +67,11 @@ func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 			observer.Observe(journal.Lost())
 			return nil
 		}))
+	t.consumers, errs[7] = newConsumerMetrics(meter)
 	if admin != nil {
-		errs[5] = watch(meter, admin, &t.topics)
+		errs[5] = t.watch(meter, admin, config.ConsumersOnly)
 	}
 	return t, errors.Join(errs[:]...)
-}
-
-func watch(meter metric.Meter, admin outbox.Admin, labels *topicLabels) error {
-	events, err1 := meter.Int64ObservableGauge("gormbox.events", metric.WithDescription("Events in the outbox, by state."))
-	oldest, err2 := meter.Float64ObservableGauge("gormbox.oldest.age", metric.WithUnit("s"),
-		metric.WithDescription("Age of the oldest event that is due and not delivered."))
-	unowned, err3 := meter.Int64ObservableGauge("gormbox.partitions.unowned", metric.WithDescription("Partitions without a live forwarder."))
-	topics, err4 := newTopicGauges(meter, labels)
-	_, err5 := meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
-		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-		defer cancel()
-		status, err := admin.Status(ctx)
-		if err != nil { // Returning it would hold back the other metrics too.
-			otel.Handle(err)
-			return nil
-		}
-		for state, count := range status.Counts {
-			observer.ObserveInt64(events, count.N, metric.WithAttributes(attribute.String("state", string(state))))
-		}
-		observer.ObserveFloat64(oldest, status.OldestAge.Seconds())
-		observer.ObserveInt64(unowned, int64(status.Owned("")))
-		topics.observe(observer, status.Topics)
-		return nil
-	}, events, oldest, unowned, topics.events, topics.health, topics.oldest)
-	return errors.Join(err1, err2, err3, err4, err5)
 }
 
 var errPanicked = errors.New("the publisher panicked")

@@ -18,17 +18,17 @@ type topicGauges struct {
 	spare topicLabels
 }
 
-func newTopicGauges(meter metric.Meter, labels *topicLabels) (*topicGauges, error) {
+func newTopicGauges(meter metric.Meter, prefix string, labels *topicLabels) (*topicGauges, error) {
 	g := &topicGauges{labels: labels}
 	var errs [3]error
-	g.events, errs[0] = meter.Int64ObservableGauge("gormbox.topic.events", metric.WithDescription("Undelivered events of a topic, by state."))
-	g.health, errs[1] = meter.Int64ObservableGauge("gormbox.topic.health", metric.WithDescription("One for the health that a topic has."))
-	g.oldest, errs[2] = meter.Float64ObservableGauge("gormbox.topic.oldest.age", metric.WithUnit("s"),
+	g.events, errs[0] = meter.Int64ObservableGauge(prefix+"topic.events", metric.WithDescription("Undelivered events of a topic, by state."))
+	g.health, errs[1] = meter.Int64ObservableGauge(prefix+"topic.health", metric.WithDescription("One for the health that a topic has."))
+	g.oldest, errs[2] = meter.Float64ObservableGauge(prefix+"topic.oldest.age", metric.WithUnit("s"),
 		metric.WithDescription("Age of a topic's oldest event that is due and not delivered."))
 	return g, errors.Join(errs[:]...)
 }
 
-func (g *topicGauges) observe(observer metric.Observer, worstFirst []outbox.TopicStatus) {
+func (g *topicGauges) observe(observer metric.Observer, worstFirst []outbox.TopicStatus, common metric.ObserveOption) {
 	sharing := map[attribute.KeyValue][]outbox.TopicStatus{}
 	for _, topic := range worstFirst {
 		label := g.labels.of(topic.Topic)
@@ -46,9 +46,9 @@ func (g *topicGauges) observe(observer metric.Observer, worstFirst []outbox.Topi
 			}
 		}
 		for _, state := range outbox.UndeliveredStates() {
-			observer.ObserveInt64(g.events, counts[state], metric.WithAttributes(label, attribute.String("state", string(state))))
+			observer.ObserveInt64(g.events, counts[state], common, metric.WithAttributes(label, attribute.String("state", string(state))))
 		}
-		observer.ObserveFloat64(g.oldest, oldest, metric.WithAttributes(label))
-		observer.ObserveInt64(g.health, 1, metric.WithAttributes(label, attribute.String("health", string(topics[0].Health))))
+		observer.ObserveFloat64(g.oldest, oldest, common, metric.WithAttributes(label))
+		observer.ObserveInt64(g.health, 1, common, metric.WithAttributes(label, attribute.String("health", string(topics[0].Health))))
 	}
 }

@@ -44,7 +44,17 @@ func endSend(span trace.Span, err error) {
 	span.End()
 }
 
+// endProcess leaves out the error's text, since a handler's can quote the payload.
+func endProcess(span trace.Span, err error) {
+	if err != nil {
+		span.SetAttributes(errorType(err))
+		span.SetStatus(codes.Error, "")
+	}
+	span.End()
+}
+
 // StartProcess begins a consumer's span for a message, in the trace of the write that stored it. End the span after handling.
+// The observer of [Telemetry.Consumer] does both for an inbox.Consumer.
 func (t *Telemetry) StartProcess(ctx context.Context, topic, messageID string, metadata map[string]string) (context.Context, trace.Span) {
 	return t.start(ctx, "process", trace.SpanKindConsumer, topic, messageID, metadata)
 }

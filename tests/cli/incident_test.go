@@ -87,21 +87,25 @@ func TestIncident(t *testing.T) {
 	}
 }
 
-// checkAlerts checks the shipped rules, and that real scrapes have the series that they use.
+// checkAlerts checks the shipped rules, and that real scrapes have the series that the outbox's use.
 func checkAlerts(t *testing.T, scrapes ...string) {
 	path, err := filepath.Abs("../../docs/alerts.yml")
 	require.NoError(t, err)
 	rules, err := os.ReadFile(path)
 	require.NoError(t, err)
-	series := regexp.MustCompile(`(gormbox_\w+)(?:\{([^}]*)\})?`).FindAllStringSubmatch(string(rules), -1)
+	ofOutbox, _, _ := strings.Cut(string(rules), "name: gormbox-consumers")
+	series := regexp.MustCompile(`(gormbox_\w+)(?:\{([^}]*)\})?`).FindAllStringSubmatch(ofOutbox, -1)
 	require.NotEmpty(t, series)
 	for _, match := range series {
 		require.Regexp(t, `(?m)^`+match[1]+`\b.*`+match[2], strings.Join(scrapes, ""))
 	}
-	for _, args := range [][]string{{"check", "rules", path}, {"check", "metrics"}} {
-		promtool := testenv.Tool(t, "promtool", "usr/bin/promtool", args...)
-		promtool.Stdin = strings.NewReader(scrapes[0])
-		output, err := promtool.CombinedOutput()
-		require.NoError(t, err, "%s", output)
-	}
+	promtool(t, "", "check", "rules", path)
+	promtool(t, scrapes[0], "check", "metrics")
+}
+
+func promtool(t *testing.T, stdin string, args ...string) {
+	cmd := testenv.Tool(t, "promtool", "usr/bin/promtool", args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
 }
