@@ -36,3 +36,7 @@ func (c natsClient) publisher(logger watermill.LoggerAdapter) (message.Publisher
 func (c natsClient) subscriber(group string, logger watermill.LoggerAdapter) (message.Subscriber, error) {
 	return nats.NewSubscriber(nats.SubscriberConfig{URL: c.config.URL, Group: group, AutoProvision: c.config.JetStream.AutoProvision}, logger)
 }
+
+func (c natsClient) source(logger watermill.LoggerAdapter) (message.Subscriber, error) {
+	return nats.NewSource(nats.SourceConfig{URL: c.config.URL, AutoProvision: c.config.JetStream.AutoProvision}, logger)
+}

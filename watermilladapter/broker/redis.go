@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-redisstream/pkg/redisstream"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -32,5 +34,17 @@ func (c redisClient) publisher(logger watermill.LoggerAdapter) (message.Publishe
 }
 
 func (c redisClient) subscriber(group string, logger watermill.LoggerAdapter) (message.Subscriber, error) {
-	return redisstream.NewSubscriber(redisstream.SubscriberConfig{Client: goredis.NewClient(c.settings), ConsumerGroup: group}, logger)
+	return redis.NewSubscriber(redis.SubscriberConfig{Client: c.readingClient(), Group: group}, logger)
+}
+
+func (c redisClient) source(logger watermill.LoggerAdapter) (message.Subscriber, error) {
+	return redis.NewSource(redis.SourceConfig{Client: c.readingClient()}, logger)
+}
+
+// readingClient has room for many topics, each of which waits on a connection of its own. It opens only those that it needs.
+func (c redisClient) readingClient() *goredis.Client {
+	const poolSize = 1000
+	c.settings.ContextTimeoutEnabled = true
+	c.settings.PoolSize = cmp.Or(c.settings.PoolSize, poolSize)
+	return goredis.NewClient(c.settings)
 }

@@ -1,4 +1,4 @@
-// Package nats is a Watermill publisher and subscriber for JetStream that lose nothing.
+// Package nats is a Watermill publisher, a subscriber and a consumer's source for JetStream that lose nothing.
 // The publisher takes watermill-nats's config, and that package's subscriber also reads what it sends.
 package nats
 

@@ -14,6 +14,18 @@ import (
 // lookupTimeout bounds a question about a stream. NATS does not answer one that the user may not ask.
 const lookupTimeout = nats.MaxWait(2 * time.Second)
 
+// findStream returns the name of the stream that takes a topic, and can make one if there is none.
+func findStream(js nats.JetStreamManager, topic string, provision bool, logger watermill.LoggerAdapter) (string, error) {
+	stream, err := js.StreamNameBySubject(topic)
+	if errors.Is(err, nats.ErrNoMatchingStream) && provision {
+		stream, err = topic, createStream(js, topic, []string{topic}, logger)
+	}
+	if err != nil {
+		return "", fmt.Errorf("nats: find a stream for the subject %q: %w", topic, err)
+	}
+	return stream, nil
+}
+
 // createStream makes a stream with three replicas, or as many as the servers can ever give. One that exists stays as it is.
 func createStream(js nats.JetStreamManager, name string, subjects []string, logger watermill.LoggerAdapter) error {
 	for replicas := 3; ; replicas-- {

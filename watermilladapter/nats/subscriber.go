@@ -78,14 +78,11 @@ func (s *Subscriber) SubscribeInitialize(topic string) error {
 
 // consumer finds or makes the group's consumer. The client would delete one that it had made while subscribing.
 func (s *Subscriber) consumer(topic string) (*nats.ConsumerInfo, error) {
-	stream, err := s.js.StreamNameBySubject(topic)
-	if errors.Is(err, nats.ErrNoMatchingStream) && s.config.AutoProvision {
-		stream, err = topic, createStream(s.js, topic, []string{topic}, s.logger)
-	}
+	stream, err := findStream(s.js, topic, s.config.AutoProvision, s.logger)
 	if err != nil {
-		return nil, fmt.Errorf("nats: find a stream for the subject %q: %w", topic, err)
+		return nil, err
 	}
-	name := strings.ReplaceAll(s.config.Group+"_"+topic, ".", "_")
+	name := subscribersConsumer(s.config.Group, topic)
 	info, err := s.js.ConsumerInfo(stream, name)
 	if errors.Is(err, nats.ErrConsumerNotFound) {
 		info, err = s.js.AddConsumer(stream, &nats.ConsumerConfig{
@@ -98,6 +95,11 @@ func (s *Subscriber) consumer(topic string) (*nats.ConsumerInfo, error) {
 		return nil, fmt.Errorf("nats: set up the consumer %q: %w", name, err)
 	}
 	return info, nil
+}
+
+// subscribersConsumer names the durable consumer that a group's subscribers share.
+func subscribersConsumer(group, topic string) string {
+	return strings.ReplaceAll(group+"_"+topic, ".", "_")
 }
 
 // Subscribe delivers a topic's messages, each after the last one's Ack, until ctx ends or the subscriber closes.

@@ -1,4 +1,5 @@
-// Package redis builds Watermill's Redis Streams publisher with the settings that lose nothing.
+// Package redis is a Watermill publisher, a subscriber and a consumer's source for Redis Streams that lose nothing.
+// The publisher is Watermill's, with safe settings.
 package redis
 
 import (
@@ -52,8 +53,8 @@ func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAda
 		return nil, errors.New("redis: Maxlens and DefaultMaxlen trim entries that nobody has read; unset them and trim behind the consumers, " +
 			"or pass redis.AllowDrops()")
 	}
-	if client, ok := config.Client.(*redis.Client); ok && client.Options().ReadTimeout <= 0 && !client.Options().ContextTimeoutEnabled {
-		return nil, errors.New("redis: the client would wait for ever; set its ReadTimeout or ContextTimeoutEnabled")
+	if err := checkClient(config.Client); err != nil {
+		return nil, err
 	}
 	if logger == nil {
 		logger = watermill.NewSlogLogger(nil) // What checkPersistence finds must be heard.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	natsgo "github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -33,6 +34,18 @@ type sourceSetup struct {
 	options  string // of the URL
 	noReplay bool   // a group gets only what is published after its first read
 	oneGroup bool   // a topic's second group is refused
+
+	server  func(*testing.T) string // starts a server in place of the shared one
+	prepare func(t *testing.T, url, topic string)
+}
+
+func natsServers(version string, size int) func(*testing.T) string {
+	return func(t *testing.T) string { return testenv.NATSCluster(t, version, size, "") }
+}
+
+func makeWorkQueue(t *testing.T, url, topic string) {
+	_, err := testenv.JetStream(t, url).AddStream(&natsgo.StreamConfig{Name: topic, Retention: natsgo.WorkQueuePolicy})
+	require.NoError(t, err)
 }
 
 var sourceSetups = map[string]sourceSetup{
@@ -40,6 +53,11 @@ var sourceSetups = map[string]sourceSetup{
 	"rabbitmq_quorum":   {kind: testenv.RabbitMQ, options: "?queue_type=quorum", oneGroup: true},
 	"rabbitmq_exchange": {kind: testenv.RabbitMQ, options: "?exchange=source_tests", noReplay: true},
 	"kafka":             {kind: testenv.Kafka},
+	"nats":              {kind: testenv.NATS},
+	"nats_work_queue":   {kind: testenv.NATS, prepare: makeWorkQueue, oneGroup: true},
+	"nats_cluster":      {kind: testenv.NATS, server: natsServers(testenv.CurrentNATS, 3)},
+	"nats_oldest":       {kind: testenv.NATS, server: natsServers(testenv.OldestNATS, 1)},
+	"redis":             {kind: testenv.Redis},
 }
 
 // sourceChecks are what every [intake.Reader] must pass.
@@ -53,23 +71,65 @@ var sourceChecks = map[string]func(*testing.T, *sourceRig){
 	"silence":        checkHandOverBySilence,
 	"two_groups":     checkTwoGroups,
 	"no_topic_yet":   checkNoTopicYet,
+	"long_store":     checkLongStore,
+	"many_cuts":      checkManyCuts,
 }
 
 // TestSources runs its checks all at once, since they mostly wait for a broker's timeouts.
 func TestSources(t *testing.T) {
 	t.Parallel()
 	var running sync.WaitGroup
-	for setupName, setup := range sourceSetups {
-		for checkName, check := range sourceChecks {
-			running.Go(func() {
-				t.Run(setupName+"/"+checkName, func(t *testing.T) {
-					url := testenv.URL(t, setup.kind) + setup.options
-					check(t, &sourceRig{sourceSetup: setup, t: t, url: url, topic: testenv.Name("topic"), publisher: openPublisher(t, url)})
-				})
-			})
-		}
+	for name, setup := range sourceSetups {
+		running.Go(func() { t.Run(name, setup.runChecks) })
 	}
 	running.Wait()
+}
+
+func (s sourceSetup) runChecks(t *testing.T) {
+	url := testenv.URL(t, s.kind) + s.options
+	if s.server != nil {
+		url = s.server(t)
+	}
+	var running sync.WaitGroup
+	for name, check := range sourceChecks {
+		running.Go(func() { t.Run(name, func(t *testing.T) { check(t, s.newRig(t, url)) }) })
+	}
+	running.Wait()
+}
+
+func (s sourceSetup) newRig(t *testing.T, url string) *sourceRig {
+	topic := testenv.Name("topic")
+	if s.prepare != nil {
+		s.prepare(t, url, topic)
+	}
+	return &sourceRig{sourceSetup: s, t: t, url: url, topic: topic, publisher: openPublisher(t, url)}
+}
+
+func TestSourcesGoOnAfterABrokersCrash(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []testenv.Kind{testenv.NATS, testenv.Redis} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			server := testenv.Private(t, kind)
+			r := sourceSetup{kind: kind}.newRig(t, server.URL)
+			group, crashed := r.newGroup(), make(chan struct{})
+			r.publish(300, 10)
+			for range 2 {
+				r.start(group, r.url, func(ctx context.Context, batch []*message.Message) error {
+					if group.batches.Load() > 0 {
+						<-crashed
+					}
+					return group.store(ctx, batch)
+				})
+			}
+			testenv.Eventually(t, "a batch is stored", func() bool { return group.stored.Load() > 0 })
+			time.Sleep(200 * time.Millisecond) // The next one is pulled meanwhile.
+			assert.NoError(t, server.Restart(t.Context()))
+			close(crashed)
+			r.publish(20, 10)
+			r.awaitAll(group)
+		})
+	}
 }
 
 func checkBacklog(t *testing.T, r *sourceRig) {
@@ -170,6 +230,46 @@ func checkNoTopicYet(t *testing.T, r *sourceRig) {
 	published := time.Now()
 	r.awaitAll(group)
 	require.Less(t, time.Since(published), 10*time.Second)
+}
+
+// checkLongStore blocks for longer than any source takes to replace a silent reader.
+func checkLongStore(t *testing.T, r *sourceRig) {
+	group := r.newGroup()
+	var slow atomic.Bool
+	for range 3 {
+		r.start(group, r.url, func(ctx context.Context, batch []*message.Message) error {
+			if slow.Swap(false) {
+				time.Sleep(16 * time.Second)
+			}
+			return group.store(ctx, batch)
+		})
+	}
+	r.probe(group)
+	time.Sleep(4 * time.Second) // The replicas settle who reads.
+	slow.Store(true)
+	r.publish(50, 10)
+	r.awaitAll(group)
+	r.publish(50, 10)
+	r.awaitAll(group)
+	require.Zero(t, group.repeats.Load(), "a reader that is alive keeps its messages")
+}
+
+// checkManyCuts loses deliveries and acknowledgements in transit.
+func checkManyCuts(_ *testing.T, r *sourceRig) {
+	group, proxy := r.newGroup(), r.newProxy()
+	r.subscribe(group)
+	for range 3 {
+		r.start(group, proxy.URL, group.store)
+	}
+	for range 5 {
+		r.publish(10, 10)
+		time.Sleep(300 * time.Millisecond)
+		proxy.Stall.Store(true)
+		r.publish(10, 10)
+		proxy.Cut()
+		proxy.Stall.Store(false)
+	}
+	r.awaitAll(group)
 }
 
 // sourceRig is one check's topic.
