@@ -1,4 +1,4 @@
-// Quickstart saves two orders on SQLite, rolls one back, and prints the events that arrive.
+// Quickstart takes an event from Save to its handler, on SQLite and without a broker.
 package main
 
 import (
@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/libtnb/sqlite"
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/watermilladapter"
+	"github.com/gormbox/gormbox/watermilladapter/inbox"
+	"github.com/gormbox/gormbox/watermilladapter/local"
 )
 
 type Order struct {
@@ -22,28 +23,22 @@ type Order struct {
 	Status string
 }
 
-type OrderPlaced struct {
-	OrderID  uint   `json:"order_id" outbox:"id"`
-	Customer string `json:"customer"`
-}
-
 type OrderPaid struct {
 	OrderID uint `json:"order_id" outbox:"id"`
 	Cents   int  `json:"cents"`
 }
 
-func (OrderPlaced) EventName() string { return "order.placed" }
-func (OrderPaid) EventName() string   { return "order.paid" }
+func (OrderPaid) EventName() string { return "order.paid" }
 
-func paidOrder(customer string, cents int) *Order {
+func paidOrder(cents int) *Order {
 	order := &Order{Status: "paid"}
-	order.Record(OrderPlaced{Customer: customer})
 	order.Record(OrderPaid{Cents: cents})
 	return order
 }
 
 func main() {
 	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
 	db, err := gorm.Open(sqlite.Open(":memory:"))
 	check(err)
 	pool, err := db.DB()
@@ -56,32 +51,28 @@ func main() {
 	check(store.Migrate(ctx))
 	check(db.AutoMigrate(&Order{}))
 
-	broker := gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, nil)
-	messages, err := broker.Subscribe(context.Background(), "orders")
-	check(err)
-	forwarder, err := watermilladapter.NewForwarder(store, broker, watermilladapter.Config{})
-	check(err)
-	go func() {
-		check(forwarder.Run(ctx))
-		check(broker.Close())
-	}()
-
+	// An order and its event are stored together, or not at all.
 	err = db.Transaction(func(tx *gorm.DB) error {
-		check(tx.Save(paidOrder("rolled back", 100)).Error)
+		check(tx.Save(paidOrder(100)).Error)
 		return errors.New("the card was declined")
 	})
 	fmt.Println("rolled back an order:", err)
-	check(db.Save(paidOrder("committed", 4200)).Error)
+	check(db.Save(paidOrder(4200)).Error)
 	fmt.Println("committed an order")
 
-	for msg := range messages {
-		fmt.Printf("received %s %s\n", msg.Metadata[outbox.MetadataEventType], msg.Payload)
-		msg.Ack()
-		if msg.Metadata[outbox.MetadataEventType] == "order.paid" {
-			stop()
-		}
-	}
-	stop()
+	// The topic is the entity's table. What a handler writes through its transaction commits once for each event.
+	consumer, err := inbox.NewConsumer(db, local.NewSource(), inbox.ConsumerConfig{Group: "books"})
+	check(err)
+	inbox.Handle(consumer, "orders", func(_ context.Context, _ *gorm.DB, paid OrderPaid) error {
+		fmt.Printf("received order.paid %+v\n", paid)
+		stop()
+		return nil
+	})
+
+	forwarder, err := watermilladapter.NewForwarder(store, local.NewPublisher(), watermilladapter.Config{})
+	check(err)
+	go func() { check(forwarder.Run(ctx)) }()
+	check(consumer.Run(ctx))
 }
 
 func check(err error) {

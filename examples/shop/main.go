@@ -28,7 +28,7 @@ import (
 
 func main() {
 	databaseURL := flag.String("database", "sqlite:shop.db", "postgres://…, mysql://… or sqlite:FILE")
-	brokerURL := flag.String("broker", "amqp://localhost", "amqp://…, kafka://…, nats://… or redis://…")
+	brokerURL := flag.String("broker", "local://", "amqp://…, kafka://…, nats://…, redis://… or local://")
 	address := flag.String("listen", "127.0.0.1:8080", "the address of the HTTP service")
 	flag.Parse()
 	if err := run(*databaseURL, *brokerURL, *address); err != nil {
@@ -67,7 +67,12 @@ func run(databaseURL, brokerURL, address string) error {
 	if err != nil {
 		return err
 	}
-	books, err := newBookkeeper(db, brokerURL)
+	source, err := broker.NewSource(brokerURL, nil)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	books, err := newBookkeeper(db, source)
 	if err != nil {
 		return err
 	}
