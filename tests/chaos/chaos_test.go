@@ -207,7 +207,7 @@ func (s *system) settle(db *gorm.DB, admin outbox.Admin) (report Report) {
 		if errors.Join(err, db.Find(&rows).Error) != nil {
 			continue
 		}
-		if backlog := display.Backlog(status) + status.Counts[outbox.Dead].N; backlog != left {
+		if backlog := display.Backlog(status).N + status.Counts[outbox.Dead].N; backlog != left {
 			left, moved = backlog, time.Now()
 		}
 		if report = Check(rows, s.received); left == 0 && report.Lost == 0 {

@@ -247,7 +247,7 @@ func (c *cluster) settle() failoverReport {
 	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(100 * time.Millisecond) {
 		status, err := store.Status(c.t.Context())
 		require.NoError(c.t, err)
-		if display.Backlog(status) == 0 {
+		if display.Backlog(status).N == 0 {
 			break
 		}
 		if time.Now().After(deadline) {
