@@ -103,16 +103,21 @@ func (c *counter) Publish(topic string, messages ...*message.Message) error {
 		}
 	}
 	for _, msg := range messages {
-		if n := numberOf(msg.Payload); !c.seen[n].Swap(true) {
-			if c.observe != nil {
-				c.observe(n)
-			}
-			if c.arrived.Add(1) == int64(len(c.seen)) {
-				close(c.done)
-			}
-		}
+		c.note(numberOf(msg.Payload))
 	}
 	return nil
+}
+
+func (c *counter) note(n int) {
+	if c.seen[n].Swap(true) {
+		return
+	}
+	if c.observe != nil {
+		c.observe(n)
+	}
+	if c.arrived.Add(1) == int64(len(c.seen)) {
+		close(c.done)
+	}
 }
 
 func (*counter) Close() error { return nil }

@@ -45,8 +45,9 @@ var (
 `
 
 var ownPackages = []string{
-	"dialects", "dialects/postgres", "gormplugin", "outbox", "outbox/dashboard", "outbox/outboxtest", "outbox/telemetry", "watermilladapter",
-	"watermilladapter/broker", "watermilladapter/inbox", "watermilladapter/kafka", "watermilladapter/nats", "watermilladapter/rabbitmq", "watermilladapter/redis",
+	"dialects", "dialects/postgres", "gormplugin", "outbox", "outbox/dashboard", "outbox/outboxtest", "outbox/protobuf", "outbox/telemetry", "watermilladapter",
+	"watermilladapter/broker", "watermilladapter/inbox", "watermilladapter/kafka", "watermilladapter/local",
+	"watermilladapter/nats", "watermilladapter/rabbitmq", "watermilladapter/redis",
 }
 
 var (
