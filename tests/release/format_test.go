@@ -1,6 +1,7 @@
 package release
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
@@ -9,9 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 
+	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
+	"github.com/gormbox/gormbox/watermilladapter"
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
+	"github.com/gormbox/gormbox/watermilladapter/local"
 )
 
 // dumped returns the events of the dumps, in the order that they were written. Each one's name is its state.
@@ -30,22 +34,27 @@ func dumped() (messages []outbox.Message) {
 }
 
 func TestEveryFormatOpens(t *testing.T) {
-	for _, format := range []string{"format1", "format2"} {
-		t.Run(format, func(t *testing.T) { opens(t, format) })
+	// The dump of format 3 has only what that adds.
+	for _, dumps := range [][]string{{"format1"}, {"format2"}, {"format2", "format3"}} {
+		t.Run(dumps[len(dumps)-1], func(t *testing.T) { opens(t, dumps) })
 	}
 }
 
-func opens(t *testing.T, format string) {
-	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+func load(t *testing.T, d testenv.Database, dumps ...string) {
+	if strings.HasPrefix(d.URL, "mysql") {
+		d.URL += "?multiStatements=true"
+	}
+	for _, format := range dumps {
 		dump, err := os.ReadFile("../../testdata/" + format + "/" + string(d.Kind) + ".sql")
 		require.NoError(t, err)
-		loader := d
-		if strings.HasPrefix(d.URL, "mysql") {
-			loader.URL += "?multiStatements=true"
-		}
-		_, err = loader.Open(t).Exec(string(dump))
+		_, err = d.Open(t).Exec(string(dump))
 		require.NoError(t, err)
+	}
+}
 
+func opens(t *testing.T, dumps []string) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		load(t, d, dumps...)
 		o, sink, ctx := d.Outbox(t), &testenv.Sink{}, t.Context()
 		status, err := o.Status(ctx)
 		require.NoError(t, err)
@@ -79,5 +88,46 @@ func opens(t *testing.T, format string) {
 		in, err := inbox.New(d.Gorm(t, gorm.Config{}), inbox.Config{})
 		require.NoError(t, err)
 		require.NoError(t, in.Process(ctx, "books", dumped()[0].ID, func(*gorm.DB) error { return os.ErrExist }))
+	})
+}
+
+// The group "books" got the same events but the delayed one, and has each in the same state.
+func TestAGroupOfFormat3Opens(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		load(t, d, "format2", "format3")
+		o, db, sink, ctx := d.Outbox(t), d.Gorm(t, gorm.Config{}), &testenv.Sink{}, t.Context()
+		require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
+		consumer, err := inbox.NewConsumer(db, local.NewSource(), inbox.ConsumerConfig{Group: "books", Concurrency: 1})
+		require.NoError(t, err)
+		inbox.Handle(consumer, "shop", func(ctx context.Context, _ *gorm.DB, _ outbox.Raw) error {
+			return sink.Publish(ctx, new(inbox.MessageOf(ctx)))
+		})
+
+		// The outbox delivers its copies, of which only the delayed one is new to the group.
+		testenv.Forward(t, o.Store, local.NewPublisher(), watermilladapter.Config{})
+		_, err = o.Retry(ctx, outbox.Filter{})
+		require.NoError(t, err)
+		_, err = o.Replay(ctx, outbox.Filter{})
+		require.NoError(t, err)
+		for _, state := range []outbox.State{outbox.Pending, outbox.Waiting, outbox.Held, outbox.Delayed} {
+			testenv.AwaitCount(t, o, state, 0)
+		}
+		books, err := o.Group(ctx, "books")
+		require.NoError(t, err)
+		testenv.AwaitCount(t, books, outbox.Delivered, 1)
+		testenv.Background(t, consumer.Run)
+		sink.Await(t, 6)
+		_, err = books.Retry(ctx, outbox.Filter{})
+		require.NoError(t, err)
+
+		got, want := map[string][]outbox.Message{}, map[string][]outbox.Message{}
+		for _, m := range sink.Await(t, len(dumped())-1) {
+			got[m.Key.ID] = append(got[m.Key.ID], m)
+		}
+		for _, m := range dumped()[1:] {
+			m.Unordered = m.Key.ID == ""
+			want[m.Key.ID] = append(want[m.Key.ID], m)
+		}
+		require.Equal(t, want, got)
 	})
 }
