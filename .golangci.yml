@@ -68,7 +68,6 @@ linters:
             - $gostd
             - gorm.io/gorm
             - github.com/gormbox/gormbox/internal/callers
-            - github.com/gormbox/gormbox/internal/cause
             - github.com/gormbox/gormbox/internal/gormpool
             - github.com/gormbox/gormbox/outbox
             - github.com/gormbox/gormbox/dialects

@@ -20,10 +20,7 @@ var errMarkLocked = errors.New("an earlier attempt has not ended; its replica ma
 
 // MarkHandled implements [storeaccess.Group].
 func (g consumerGroup) MarkHandled(ctx context.Context, tx Executor, mark storeaccess.HandledMark) (first bool, err error) {
-	on := session{g.Store, ctx, tx}
-	if tx == nil {
-		on = g.pool(ctx)
-	}
+	on := g.sessionOn(ctx, tx)
 	switch {
 	case g.dialect.Embedded:
 		return on.mark(mark)
@@ -36,6 +33,23 @@ func (g consumerGroup) MarkHandled(ctx context.Context, tx Executor, mark storea
 		g.probeUntil.Store(time.Now().Add(probePeriod).UnixNano())
 	}
 	return first, err
+}
+
+// IsHandled implements [storeaccess.Group].
+func (g consumerGroup) IsHandled(ctx context.Context, tx Executor, mark storeaccess.HandledMark) (bool, error) {
+	return g.sessionOn(ctx, tx).isMarked(mark)
+}
+
+func (g consumerGroup) sessionOn(ctx context.Context, tx Executor) session {
+	if tx == nil {
+		return g.pool(ctx)
+	}
+	return session{g.Store, ctx, tx}
+}
+
+func (s session) isMarked(mark storeaccess.HandledMark) (bool, error) {
+	found, err := s.numbers("SELECT 1 FROM {group_received}"+isReceived+" AND handled", mark.ID, mark.Topic)
+	return len(found) > 0, err
 }
 
 func (s session) markPromptly(mark storeaccess.HandledMark) (first bool, err error) {
@@ -73,8 +87,7 @@ func (s session) mark(mark storeaccess.HandledMark) (first bool, _ error) {
 	if err != nil || changed > 0 {
 		return err == nil, err
 	}
-	found, err := s.numbers("SELECT 1 FROM {group_received}"+isReceived+" AND handled", mark.ID, mark.Topic)
-	if err != nil || len(found) > 0 {
+	if marked, err := s.isMarked(mark); err != nil || marked {
 		return false, err
 	}
 	// It is a replay, or has waited for longer than it was remembered.

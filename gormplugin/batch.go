@@ -9,7 +9,6 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/internal/cause"
 	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 )
@@ -51,8 +50,8 @@ func (t transaction) stopBatching(ctx context.Context) error {
 func (t transaction) statementFailed(failure error) {
 	t.batch.off.Store(true)
 	events, _ := t.uninserted()
-	_, inHandler := cause.Of(t.ctx)
-	if (events > 0 || inHandler) && storeaccess.Of(t.store).Reopen(t.ctx, t.conn) {
+	t.loan.failure.Store(&failure)
+	if (events > 0 || t.loan.active.Load()) && storeaccess.Of(t.store).Reopen(t.ctx, t.conn) {
 		t.doom(fmt.Errorf("the database ended the transaction: %w", failure))
 	}
 }
@@ -145,7 +144,11 @@ func (t *watchedTx) QueryContext(ctx context.Context, query string, args ...any)
 	if err := t.beforeUnseen(ctx); err != nil {
 		return nil, err
 	}
-	return t.ConnPool.QueryContext(ctx, query, args...)
+	rows, err := t.ConnPool.QueryContext(ctx, query, args...)
+	if err != nil && t.state.batch.generated.Load() == 0 {
+		t.transaction().statementFailed(err)
+	}
+	return rows, err
 }
 
 func (t *watchedTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
@@ -157,7 +160,11 @@ func (t *watchedTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt
 
 func (t *watchedTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	_ = t.beforeUnseen(ctx) // The commit reports it.
-	return t.ConnPool.QueryRowContext(ctx, query, args...)
+	row := t.ConnPool.QueryRowContext(ctx, query, args...)
+	if row.Err() != nil && t.state.batch.generated.Load() == 0 {
+		t.transaction().statementFailed(row.Err())
+	}
+	return row
 }
 
 func (t *watchedTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {

@@ -220,3 +220,9 @@ func (l *ledger) undoSinceLocked(point savepoint) {
 	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
 	l.sealed = min(l.sealed, point.staged)
 }
+
+func (l *ledger) doomedBy() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.doomed
+}

@@ -94,6 +94,9 @@ func (t *watchedTx) transaction() transaction { return t.state.on(gormpool.Unpre
 
 // Commit rolls back instead if the transaction holds a write without its events.
 func (t *watchedTx) Commit() error {
+	if err := t.refuseWhileLent(); err != nil {
+		return err
+	}
 	tx := t.transaction()
 	if err := cmp.Or(tx.sealWrite(tx.ctx), tx.flush(tx.ctx)); err != nil {
 		_ = t.Rollback() // The cause matters more.
@@ -111,6 +114,9 @@ func (t *watchedTx) Commit() error {
 }
 
 func (t *watchedTx) Rollback() error {
+	if err := t.refuseWhileLent(); err != nil {
+		return err
+	}
 	t.state.ledger.rolledBack()
 	return t.ConnPool.(gorm.TxCommitter).Rollback()
 }

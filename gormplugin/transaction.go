@@ -20,6 +20,7 @@ type transaction struct {
 	*ledger
 	calls *callStack
 	batch *batching
+	loan  *loan
 	store *dialects.Store
 	conn  gorm.ConnPool
 }
@@ -30,11 +31,12 @@ type txState struct {
 	ledger ledger
 	calls  callStack
 	batch  batching
+	loan   loan
 	store  *dialects.Store
 }
 
 func (s *txState) on(conn gorm.ConnPool) transaction {
-	return transaction{ledger: &s.ledger, calls: &s.calls, batch: &s.batch, store: s.store, conn: conn}
+	return transaction{ledger: &s.ledger, calls: &s.calls, batch: &s.batch, loan: &s.loan, store: s.store, conn: conn}
 }
 
 // transactionOf returns the transaction that a statement on pool runs in, if any.

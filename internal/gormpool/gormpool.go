@@ -25,3 +25,19 @@ func Unprepared(pool gorm.ConnPool) gorm.ConnPool {
 		pool = prepared.Tx
 	}
 }
+
+// Lendable is a transaction that the plugin watches. A consumer lends it to a handler, which must not end it.
+type Lendable interface {
+	// Lend makes Commit and Rollback fail, and has the plugin notice when the server ends the transaction.
+	Lend()
+	// Reclaim undoes that.
+	Reclaim() Loan
+}
+
+// Loan is what became of a transaction while it was lent.
+type Loan struct {
+	// Followed says that the plugin saw the outcome of every statement, and that none could end the transaction.
+	Followed bool
+	// Doomed is why it must not commit, and Failure the error of the last statement that failed.
+	Doomed, Failure error
+}

@@ -8,6 +8,8 @@ import (
 // Handling makes a relay a consumer: its publisher runs handlers. These hold a connection each, and reach no broker. So:
 //
 //   - Concurrency bounds all calls, the slow ones too. Events that have failed get half of it, and restricted topics three quarters.
+//     From four on, no topic gets all of it.
+//   - Only errors that are marked outbox.Unavailable restrict a topic.
 //   - A call that times out is its event's own fault.
 //   - A relay whose calls fail or hang keeps its share of the partitions.
 type Handling struct {

@@ -63,7 +63,11 @@ func (r *reports) topic(level slog.Level, message string, t *topic) {
 		r.topicLines, r.topicLinesSince = 0, time.Now()
 	}
 	r.topicLines++
-	if r.topicLines <= maxTopicLines {
+	switch {
+	case r.topicLines > maxTopicLines:
+	case t.lastError == "":
+		r.log(level, message, slog.String("topic", t.name))
+	default:
 		r.log(level, message, slog.String("topic", t.name), slog.String("error", t.lastError))
 	}
 }

@@ -21,6 +21,7 @@ type call struct {
 // results applies what becomes of publishes: to their events, to their topics' health, and to the forwarder's.
 type results struct {
 	config  *outbox.RelayConfig
+	role    role
 	queues  *keyQueues
 	topics  *topics
 	retries *retries
@@ -68,7 +69,9 @@ func (r *results) failed(c *call, err error, now time.Time) {
 	}
 	r.reports.failure(record, verdict, failure)
 	r.queues.block(c.queue, verdict, failure)
-	if transient && !c.overdue && record.Attempts == 0 && r.topics.strike(t, c.started) {
+	// A handler's error says nothing of other keys, however many fail.
+	concernsTopic := transient && (!r.role.runsHandlers() || outbox.IsUnavailable(err))
+	if concernsTopic && !c.overdue && record.Attempts == 0 && r.topics.strike(t, c.started) {
 		r.restrict(t)
 	}
 }

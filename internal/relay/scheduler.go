@@ -50,7 +50,7 @@ func newScheduler(config outbox.RelayConfig, role role, log *slog.Logger) *sched
 	if role.runsHandlers() {
 		s.retries.maxFailed = max(1, config.Concurrency/2)
 	}
-	s.results = results{config: &config, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports, blame: blame{topics: &s.topics}}
+	s.results = results{config: &config, role: role, queues: &s.queues, topics: &s.topics, retries: &s.retries, reports: &s.reports, blame: blame{topics: &s.topics}}
 	s.reports = reports{logger: log, verb: role.verb, observer: config.Observer}
 	return s
 }

@@ -33,7 +33,7 @@ type workers struct {
 	config    outbox.RelayConfig
 	idle      signal // the last one has left
 	// These bound only a consumer: see Handling.
-	maxCalls, maxSlowCalls int
+	maxCalls, maxSlowCalls, maxCallsOfTopic int
 
 	running          map[*worker]struct{}
 	starting         bool // one is on its way to the next queue
@@ -54,12 +54,16 @@ type worker struct {
 func newWorkers(ctx context.Context, s *scheduler, publisher outbox.Publisher, config outbox.RelayConfig) *workers {
 	ws := &workers{
 		ctx: ctx, scheduler: s, publisher: publisher, config: config, idle: newSignal(),
-		running: map[*worker]struct{}{}, hung: map[Identity]int{}, maxCalls: math.MaxInt, maxSlowCalls: math.MaxInt,
+		running: map[*worker]struct{}{}, hung: map[Identity]int{},
+		maxCalls: math.MaxInt, maxSlowCalls: math.MaxInt, maxCallsOfTopic: math.MaxInt,
 	}
 	if s.role.runsHandlers() {
 		ws.maxCalls = config.Concurrency
 		if !s.role.hasOneTopic() {
 			ws.maxSlowCalls = max(1, config.Concurrency*3/4)
+		}
+		if !s.role.hasOneTopic() && config.Concurrency >= 4 {
+			ws.maxCallsOfTopic = config.Concurrency - 1
 		}
 	}
 	s.startWorkerLocked = ws.startLocked
@@ -69,13 +73,17 @@ func newWorkers(ctx context.Context, s *scheduler, publisher outbox.Publisher, c
 // nextTopicLocked returns the topic whose turn it is, or nil if no call may start.
 func (ws *workers) nextTopicLocked() *topic {
 	turns := &ws.scheduler.queues.turns
+	healthy := turns.healthy
+	if len(healthy) > 0 && healthy[0].calls >= ws.maxCallsOfTopic { // No second topic can have so many.
+		healthy = healthy[1:]
+	}
 	switch {
 	case ws.stopping, ws.calls >= ws.maxCalls:
 		return nil
 	case ws.starved != nil && len(ws.starved.ready) > 0 && ws.slowCalls < ws.maxSlowCalls:
 		return ws.starved
-	case len(turns.healthy) > 0 && ws.calls-ws.slowCalls < ws.config.Concurrency:
-		return turns.healthy[0]
+	case len(healthy) > 0 && ws.calls-ws.slowCalls < ws.config.Concurrency:
+		return healthy[0]
 	case len(turns.restricted) > 0 && ws.calls < ws.config.Concurrency && ws.slowCalls < ws.maxSlowCalls:
 		return turns.restricted[0]
 	}

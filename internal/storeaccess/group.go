@@ -22,6 +22,8 @@ type Group interface {
 	// MarkHandled records in tx, or at once if that is nil, that a message is handled, and reports whether it was not before.
 	// While another transaction has made the same mark, it waits briefly for the outcome, and then fails.
 	MarkHandled(ctx context.Context, tx Executor, mark HandledMark) (first bool, err error)
+	// IsHandled reports whether tx, or the pool if that is nil, sees such a mark.
+	IsHandled(ctx context.Context, tx Executor, mark HandledMark) (bool, error)
 	// Forget removes a batch of the IDs, of any group, that need not be remembered any longer. It returns the time until it should again.
 	Forget(ctx context.Context) (pause time.Duration, err error)
 	// Announce makes the group one of a topic's [Internals.Subscribers] in this process, and Subscribe in all.

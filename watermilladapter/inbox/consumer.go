@@ -67,7 +67,7 @@ func NewConsumer(db *gorm.DB, source message.Subscriber, config ConsumerConfig) 
 		return nil, err
 	}
 	c := &Consumer{config: config, source: source, store: store}
-	c.runner = runner{db: db, store: store, config: &c.config, handlers: &c.handlers}
+	c.runner = runner{db: db, store: store, config: &c.config, handlers: &c.handlers, connections: connectionsOf(pool)}
 	c.relay, c.consumerHandle = sync.OnceValues(c.newRelay), consumeraccess.NewHandle(c.runNow)
 	return c, nil
 }

@@ -37,7 +37,7 @@ type ConsumerConfig struct {
 	Lease time.Duration
 	// StopTimeout bounds a clean stop. It defaults to 5 s.
 	StopTimeout time.Duration
-	// Logger defaults to [slog.Default]. It is never given a payload.
+	// Logger defaults to [slog.Default]. It is given a handler's error as it is, and never a payload.
 	Logger *slog.Logger
 	// Observer, if not nil, sees what the consumer does. The telemetry package has one.
 	Observer outbox.ConsumerObserver

@@ -50,6 +50,12 @@ func isConnectionError(err error) bool {
 }
 
 // isConflict reports a deadlock, a serialization failure or SQLite's busy database: they come of running side by side.
-func isConflict(err error) bool {
-	return strings.HasPrefix(sqlStateOf(err), "40") || strings.Contains(err.Error(), "Error 1213") || strings.Contains(err.Error(), "database is locked")
+func isConflict(database string, err error) bool {
+	switch database {
+	case "postgres":
+		return strings.HasPrefix(sqlStateOf(err), "40")
+	case "mysql":
+		return strings.Contains(err.Error(), "Error 1213")
+	}
+	return strings.Contains(err.Error(), "database is locked")
 }

@@ -3,9 +3,6 @@ package inbox
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"errors"
-	"fmt"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -13,7 +10,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/internal/cause"
-	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/intake"
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/storeaccess"
@@ -24,11 +20,12 @@ import (
 // transaction first marks its message as handled. So a second attempt, here or on another replica, cannot run beside
 // the first, and the key's next event cannot start before one of them has committed.
 type runner struct {
-	db       *gorm.DB
-	store    storeaccess.Group
-	config   *ConsumerConfig
-	handlers *handlers
-	skipped  skipLog
+	db          *gorm.DB
+	store       storeaccess.Group
+	config      *ConsumerConfig
+	handlers    *handlers
+	connections *connections
+	skipped     skipLog
 }
 
 // handling is what a handler's context carries.
@@ -78,7 +75,12 @@ func (r *runner) run(ctx context.Context, stored *outbox.Message) error {
 		return r.skip(ctx, &m, mark)
 	}
 	h := &handling{message: m}
-	return r.transact(contextFor(ctx, h), h, mark, handle)
+	release, err := r.connections.take(ctx)
+	if err != nil {
+		return outbox.Unavailable(err)
+	}
+	defer release()
+	return (&attempt{runner: r, ctx: contextFor(ctx, h), handling: h, mark: mark}).run(handle)
 }
 
 // longestIdleLimit is within what Postgres can be set to.
@@ -93,37 +95,6 @@ func contextFor(ctx context.Context, h *handling) context.Context {
 	correlation := cmp.Or(m.Metadata[outbox.MetadataCorrelationID], m.ID)
 	ctx = cause.With(ctx, cause.Event{ID: intake.Fit(m.ID, longestName), CorrelationID: intake.Fit(correlation, longestName)})
 	return context.WithValue(ctx, handlingKey{}, h)
-}
-
-func (r *runner) transact(ctx context.Context, h *handling, mark storeaccess.HandledMark, handle call) error {
-	h.tx = r.db.Session(&gorm.Session{NewDB: true, Context: ctx}).Begin()
-	if h.tx.Error != nil {
-		return outbox.Unavailable(fmt.Errorf("cannot begin a transaction: %w", h.tx.Error))
-	}
-	end := h.tx.Statement.ConnPool.(gorm.TxCommitter)
-	first, err := r.store.MarkHandled(ctx, gormpool.Unprepared(h.tx.Statement.ConnPool), mark)
-	if err != nil || !first {
-		_ = end.Rollback() // It has written nothing.
-		return outbox.Unavailable(err)
-	}
-	err = recovering(func() error { return handle(ctx, h.tx) })
-	connectionLost := false
-	if err = cmp.Or(err, h.tx.Error); err != nil {
-		rollback := end.Rollback()
-		connectionLost = rollback != nil && !errors.Is(rollback, sql.ErrTxDone)
-	} else if err = end.Commit(); err != nil {
-		connectionLost = isConnectionError(err)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		// The handler may have taken its context's end for something permanent.
-		return relay.Refusal(fmt.Errorf("the handler took over %v: %s", r.config.Timeout, err.Error()))
-	case ctx.Err() != nil, connectionLost, isConflict(err):
-		return outbox.Unavailable(errors.New(err.Error()))
-	}
-	return relay.Refusal(err)
 }
 
 // skip marks the message too, or a replica with more handlers could run it after its key's later events.

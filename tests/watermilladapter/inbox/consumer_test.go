@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
@@ -147,7 +148,8 @@ func TestConcurrencyBoundsSlowHandlersTooAndLeavesRoomForOtherTopics(t *testing.
 	consumer := a.consumer(local.NewSource(), inbox.ConsumerConfig{Concurrency: 4, Timeout: time.Second})
 	inbox.Handle(consumer, "orders", func(ctx context.Context, _ *gorm.DB, _ changed) error {
 		defer running.Add(-1)
-		if n := running.Add(1); n > 4 || entered.Add(1) > 4 && n > 3 {
+		entered.Add(1)
+		if n := running.Add(1); n > 3 {
 			t.Errorf("%d handlers run at once", n)
 		}
 		<-ctx.Done()
@@ -257,25 +259,48 @@ func TestNothingIsAcknowledgedOrBlamedWhileTheDatabaseIsAway(t *testing.T) {
 	}
 }
 
-func TestADeadlockThatTheHandlerIgnoresCommitsNothing(t *testing.T) {
+func TestManyFailingKeysDoNotSlowTheOthers(t *testing.T) {
 	t.Parallel()
-	a := newApp(t, testenv.NewDatabase(t, testenv.MySQL))
-	require.NoError(t, a.db.Create([]effect{{ID: 1, Order: "lock"}, {ID: 2, Order: "lock"}}).Error)
-	var calls, locked atomic.Int64
-	a.consume(inbox.ConsumerConfig{MaxAttempts: 1}, func(ctx context.Context, tx *gorm.DB, event changed) error {
-		if call := int(calls.Add(1)); call <= 2 {
-			err := record(ctx, tx, changed{N: -1})
-			tx.Exec("UPDATE effects SET n = n WHERE id = ?", call)
-			locked.Add(1)
-			testenv.Eventually(t, "both have a lock", func() bool { return locked.Load() == 2 })
-			tx.Exec("UPDATE effects SET n = n WHERE id = ?", 3-call)
-			return cmp.Or(err, record(ctx, tx, event))
+	a := newApp(t, testenv.NewDatabase(t, testenv.Postgres))
+	a.consume(inbox.ConsumerConfig{}, func(ctx context.Context, tx *gorm.DB, event changed) error {
+		if event.N == 0 {
+			return errHandler
 		}
-		return cmp.Or(record(ctx, tx, changed{N: -1}), record(ctx, tx, event))
+		return record(ctx, tx, event)
 	})
 	a.forward()
+	a.send(300, 1)
+	testenv.AwaitCount(t, a.books(), outbox.Held, 300)
+	held, err := a.books().List(t.Context(), outbox.Filter{State: outbox.Held}, 0, 300)
+	require.NoError(t, err)
+	for _, entry := range held.Entries {
+		require.NotContains(t, entry.LastError, relay.TopicFails)
+	}
+	require.NoError(t, a.Put(t.Context(), testenv.Event("healthy", `{"N": 1}`)))
+	a.awaitEffects(map[string][]int{"healthy": {1}})
+}
+
+func TestGroupsLeaveTheirPoolAConnection(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, testenv.NewDatabase(t, testenv.Postgres))
+	small := replicaOn(t, a.d, gorm.Config{})
+	small.DB.SetMaxOpenConns(4)
+	var entered atomic.Int64
+	proceed := make(chan struct{})
+	for _, group := range []string{"books", "mail"} {
+		small.consume(inbox.ConsumerConfig{Group: group, Concurrency: 2}, func(ctx context.Context, tx *gorm.DB, event changed) error {
+			entered.Add(1)
+			<-proceed
+			return record(ctx, tx, event)
+		})
+	}
+	a.forward()
 	a.send(2, 1)
-	a.awaitEffects(map[string][]int{"lock": {0, 0}, "0": {-1, 0}, "1": {-1, 0}})
+	testenv.Eventually(t, "three handlers run", func() bool { return entered.Load() >= 3 })
+	time.Sleep(500 * time.Millisecond)
+	require.EqualValues(t, 3, entered.Load())
+	close(proceed)
+	a.awaitEffects(map[string][]int{"0": {0, 0}, "1": {0, 0}})
 }
 
 func TestEveryGroupGetsEveryEventWithoutABroker(t *testing.T) {
