@@ -5,6 +5,7 @@
 //	    ?exchange=NAME                      or that exchange, with the topic as the routing key
 //	    &exchange_type=topic
 //	    &queue_type=quorum
+//	    &single_active_consumer=false       lets routers share a quorum queue
 //	    &drop_unroutable=true
 //	kafka://user:password@host:9092,host:9092
 //	    ?tls=true
@@ -30,10 +31,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// client makes one broker's two ends.
+// client makes one broker's ends.
 type client interface {
 	publisher(logger watermill.LoggerAdapter) (message.Publisher, error)
 	subscriber(group string, logger watermill.LoggerAdapter) (message.Subscriber, error)
+	source(logger watermill.LoggerAdapter) (message.Subscriber, error)
 }
 
 // NewPublisher returns a safe publisher, which connects when it is needed. No error holds the URL's password.
@@ -78,9 +80,7 @@ func NewSource(brokerURL string, logger watermill.LoggerAdapter) (message.Subscr
 	if logger == nil {
 		logger = watermill.NopLogger{}
 	}
-	return c.(interface {
-		source(logger watermill.LoggerAdapter) (message.Subscriber, error)
-	}).source(logger)
+	return c.source(logger)
 }
 
 func parse(text string) (client, error) {
