@@ -34,11 +34,11 @@ type consumerSetting struct {
 }
 
 var consumerSettings = []consumerSetting{
-	{"rabbitmq-classic", testenv.RabbitMQ, testenv.MySQL, ""},
 	{"rabbitmq-quorum", testenv.RabbitMQ, testenv.Postgres, "?queue_type=quorum"},
-	{"nats", testenv.NATS, testenv.MySQL, ""},
+	{"rabbitmq-classic", testenv.RabbitMQ, testenv.MySQL, ""},
 	{"kafka", testenv.Kafka, testenv.Postgres, ""},
-	{"redis", testenv.Redis, testenv.MySQL, ""},
+	{"nats", testenv.NATS, testenv.MySQL, ""},
+	{"redis", testenv.Redis, testenv.Postgres, ""},
 }
 
 type consumerSize struct{ rounds, eventsInRound, concurrency int }
@@ -54,6 +54,9 @@ func TestChaosConsumer(t *testing.T) {
 			t.Run(s.name, func(t *testing.T) {
 				d, _, err := testenv.CreateDatabase(t.Context(), s.database, testenv.Private(t, s.database).URL)
 				require.NoError(t, err)
+				if s.database == testenv.MySQL {
+					d.URL += "?interpolateParams=true" // It saves time. The short run has the driver's default.
+				}
 				runConsumers(t, program, s, d, testenv.Private(t, s.broker).URL, consumerSize{*consumerRounds, 60_000, 24})
 			})
 		}
