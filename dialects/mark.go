@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/gormbox/gormbox/internal/storeaccess"
 )
 
 const (
-	isReceived = " {where} message_id = {bytes ?} AND topic = {bytes ?}"
+	isReceived = " {where} message_id = ? AND topic = ?"
 	// A frozen replica keeps the locks of its marks, and a handler that waits for one keeps a connection. So a mark waits
 	// for markPatience at most. For probePeriod after that, each first looks whether it is locked, which costs a round trip.
 	markPatience, probePeriod = time.Second, time.Minute
@@ -80,10 +81,12 @@ func (s session) markUnlessLocked(mark storeaccess.HandledMark) (first bool, _ e
 
 func (s session) mark(mark storeaccess.HandledMark) (first bool, _ error) {
 	remember := mark.Remember.Microseconds()
-	// The time stays as it is unless the event has waited long, which spares its index.
-	changed, err := s.change(`UPDATE {group_received} SET handled = TRUE,
-		expires_at = CASE WHEN expires_at < {after ?} THEN {after ?} ELSE expires_at END`+isReceived+" AND NOT handled AND {idlelimit ?}",
-		remember/2, remember, mark.ID, mark.Topic, mark.IdleLimit.Milliseconds())
+	assignments, args := "handled = TRUE", []any{mark.ID, mark.Topic, mark.IdleLimit.Milliseconds()}
+	// The row is younger than its event. Its time stays as it is unless that is old, which spares an index.
+	if time.Since(mark.OccurredAt).Abs() > mark.Remember/2 {
+		assignments, args = assignments+", expires_at = {after ?}", slices.Insert(args, 0, any(remember))
+	}
+	changed, err := s.change("{update {group_received}} SET "+assignments+isReceived+" AND NOT handled AND {idlelimit ?}", args...)
 	if err != nil || changed > 0 {
 		return err == nil, err
 	}

@@ -33,8 +33,9 @@ type Group interface {
 
 // HandledMark names a message for [Group.MarkHandled].
 type HandledMark struct {
-	Topic, ID string
-	Remember  time.Duration
+	Topic, ID  string
+	OccurredAt time.Time
+	Remember   time.Duration
 	// IdleLimit is how long the transaction may be silent, so that a frozen process loses its locks. Only Postgres enforces it.
 	IdleLimit time.Duration
 }

@@ -68,7 +68,7 @@ func (r *runner) run(ctx context.Context, stored *outbox.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
 	defer cancel()
 	mark := storeaccess.HandledMark{
-		Topic: m.Topic, ID: cmp.Or(m.Metadata[outbox.MetadataReplayID], stored.ID),
+		Topic: m.Topic, ID: cmp.Or(m.Metadata[outbox.MetadataReplayID], stored.ID), OccurredAt: m.OccurredAt,
 		Remember: r.config.Remember, IdleLimit: min(r.config.Timeout+returnGrace, longestIdleLimit),
 	}
 	if handle == nil {
