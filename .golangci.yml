@@ -42,6 +42,7 @@ linters:
           allow:
             - $gostd
             - github.com/gormbox/gormbox/outbox$
+            - github.com/gormbox/gormbox/internal/pace
             - github.com/gormbox/gormbox/internal/relay$
             - github.com/gormbox/gormbox/internal/storeaccess
             - github.com/gormbox/gormbox/internal/textcheck
@@ -56,6 +57,7 @@ linters:
             - github.com/gormbox/gormbox/dialects
             - github.com/gormbox/gormbox/internal/journal
             - github.com/gormbox/gormbox/internal/cause
+            - github.com/gormbox/gormbox/internal/pace
             - github.com/gormbox/gormbox/internal/progress
             - github.com/gormbox/gormbox/internal/sqldialect
             - github.com/gormbox/gormbox/internal/relay

@@ -77,6 +77,10 @@ func (r *refRow) ref(dialect Dialect) relay.Ref {
 
 // Scan implements [relay.Store].
 func (s *internals) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, error) {
+	if scan.Above != 0 {
+		return s.pool(ctx).refs(scan.Limit, "SELECT "+pendingRefColumns+" FROM {events} {where} seq > ? AND "+pendingInMask+" ORDER BY seq LIMIT ?",
+			scan.Above, maskOf(scan.Leases), scan.Limit)
+	}
 	// A poll is one plain query. With a large limit, the planner would sort a backlog that it does not expect.
 	if s.dialect.TunesReads && !s.busy() && scan.Limit > largeRead {
 		poll := scan

@@ -7,6 +7,7 @@ package dialects
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ type Store struct {
 // shared is what the stores of one outbox have in common, whatever their pools and groups.
 type shared struct {
 	tables    *tables
-	listeners sync.Map // from a chan<- struct{} to its group
+	wakeUps   wakeUps
 	announced announcements
 }
 
@@ -99,7 +100,7 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 	if err := validateLimits(config.Limits); err != nil {
 		return nil, err
 	}
-	return newStore(db, dialect, config, &shared{tables: newTables(dialect, config)}), nil
+	return newStore(db, dialect, config, &shared{tables: newTables(dialect, config), wakeUps: wakeUps{process: rand.Text()}}), nil
 }
 
 func newStore(db *sql.DB, dialect Dialect, config Config, common *shared) *Store {
@@ -113,24 +114,4 @@ func newStore(db *sql.DB, dialect Dialect, config Config, common *shared) *Store
 // need not share the application's connections. Commits still wake it.
 func (s *Store) WithPool(db *sql.DB) *Store {
 	return newStore(db, s.dialect, s.config, s.shared)
-}
-
-// Notify implements [relay.Store].
-func (s *internals) Notify(wake chan<- struct{}) (stop func()) {
-	s.listeners.Store(wake, s.group)
-	return func() { s.listeners.Delete(wake) }
-}
-
-// Wake tells the forwarders in this process that events were committed, which spares them the wait
-// for their next poll. The GORM plugin calls it; after [Store.Append], call it once the commit is done.
-func (s *Store) Wake() {
-	for wake, group := range s.listeners.Range {
-		if group != s.group {
-			continue
-		}
-		select {
-		case wake.(chan<- struct{}) <- struct{}{}:
-		default:
-		}
-	}
 }

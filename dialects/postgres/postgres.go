@@ -78,6 +78,8 @@ var dialect = sqldialect.Dialect{
 			AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`,
 	},
 
+	Hints: &sqldialect.Hints{Send: sendHint, Listen: listen},
+
 	Migration: sqldialect.Bracket{
 		Begin: []string{"BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock(hashtext('gormbox'))", "SET LOCAL lock_timeout = '500ms'"},
 		End:   []string{"COMMIT"},

@@ -7,20 +7,20 @@ import (
 
 var (
 	// queuePace is that of a retry queue, and newPace that of the new events of a topic that is down.
-	queuePace = pace{perSecond: 16, round: 4, burst: 8}
-	newPace   = pace{perSecond: 8, round: 1, burst: 8}
+	queuePace = retryPace{perSecond: 16, round: 4, burst: 8}
+	newPace   = retryPace{perSecond: 8, round: 1, burst: 8}
 )
 
 // maxTroubledTopics is how many topics that keep failing have the full pace. More of them share as much.
 const maxTroubledTopics = 8
 
-// pace is how a credit grows by itself: up to burst. Less than round is not worth a read.
-type pace struct{ perSecond, round, burst float64 }
+// retryPace is how a credit grows by itself: up to burst. Less than round is not worth a read.
+type retryPace struct{ perSecond, round, burst float64 }
 
 // among returns a troubled topic's part of the pace.
-func (p pace) among(troubled int) pace {
+func (p retryPace) among(troubled int) retryPace {
 	part := min(1, maxTroubledTopics/float64(troubled))
-	return pace{perSecond: p.perSecond * part, round: max(1, p.round*part), burst: max(1, p.burst*part)}
+	return retryPace{perSecond: p.perSecond * part, round: max(1, p.round*part), burst: max(1, p.burst*part)}
 }
 
 // credit is how many parked events may be tried. Each takes one, and gives two back unless it fails again.
@@ -42,7 +42,7 @@ func troubledCredit(n int) credit {
 }
 
 // available returns the credit, or else the time until there is some.
-func (c *credit) available(p pace, now time.Time) (events int, wait time.Duration) {
+func (c *credit) available(p retryPace, now time.Time) (events int, wait time.Duration) {
 	if c.events < p.burst {
 		c.events = min(p.burst, c.events+now.Sub(c.at).Seconds()*p.perSecond)
 	}

@@ -37,7 +37,7 @@
 // and no store, publisher, logger or observer is called under it.
 //
 //	member     renews the lease, and claims and releases partitions; it owns the share and the absence
-//	reader     settles outcomes, then scans and loads; it owns the listing and the retrier
+//	reader     settles outcomes, then scans and loads; it owns the listing, the polling and the retrier
 //	completer  completes delivered pending events in batches, which needs no order
 //	workers    publish the first event of each ready key; they start on demand
 //	timer      notes publishes that are overdue, and gives up on those that time out

@@ -74,6 +74,7 @@ func (m *member) signOff(ctx context.Context) error {
 	m.lastBeat = time.Time{}
 	m.scheduler.own(nil, m.lastBeat, false)
 	m.report(0)
+	m.ownsAll.Store(false)
 	return m.store.Heartbeat(ctx, m.name, 0, false)
 }
 
@@ -145,6 +146,7 @@ func (m *member) survey(ctx context.Context) (Survey, error) {
 	}
 	m.scheduler.own(leases, m.lastBeat.Add(m.config.Lease), survey.Due)
 	m.report(len(leases))
+	m.ownsAll.Store(len(leases) == len(survey.Partitions))
 	return survey, nil
 }
 

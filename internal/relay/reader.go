@@ -14,14 +14,6 @@ const (
 	shortScan, longScan = 4, 64
 	// scanBudget keeps a long scan of a slow disk well within the store's timeout.
 	scanBudget = shortestTimeout / 2
-	// shortestPoll is the pause between polls while events flow.
-	shortestPoll = 5 * time.Millisecond
-	// scanGap lets a stream of commits share a scan.
-	scanGap = time.Millisecond
-	// restFactor keeps slow reads that find nothing to a fifth of the time. After a quick one, a rest would only delay a commit's scan.
-	restFactor  = 4
-	longestRest = time.Second
-	slowScan    = 2 * time.Millisecond
 )
 
 // reader brings events from the store to the scheduler. It also writes every outcome that
@@ -29,15 +21,12 @@ const (
 type reader struct {
 	*run
 	view
-	writes       context.Context // it outlasts the stop of the reads
-	listing      listing
-	scanLength   int  // in batches
-	truncated    bool // the last scan did not list all there is
-	scanWanted   bool
-	lastFound    time.Time
-	nextPoll     time.Time
-	noScanBefore time.Time
-	retrier      retrier
+	writes     context.Context // it outlasts the stop of the reads
+	listing    listing
+	scanLength int  // in batches
+	truncated  bool // the last scan did not list all there is
+	polling    polling
+	retrier    retrier
 	// blockedEvents counts by key hash those that were loaded only to be parked, since the last look past them.
 	blockedEvents map[int64]int
 	nextLookPast  time.Time
@@ -64,22 +53,24 @@ func (r *reader) step(ctx context.Context) (time.Duration, error) {
 }
 
 // startOver gives up a listing that has a gap, or may have one.
-func (r *reader) startOver() { r.listing, r.scanLength, r.scanWanted = listing{}, shortScan, true }
+func (r *reader) startOver() { r.listing, r.scanLength, r.polling.wanted = listing{}, shortScan, true }
 
 func (r *reader) wait(ctx context.Context, limit time.Duration) {
 	if limit <= 0 {
 		return
 	}
-	committed := r.scheduler.committed
-	if r.scanWanted {
-		committed = nil
+	committed, hinted := r.scheduler.committed, r.scheduler.hinted
+	if r.polling.wanted {
+		committed, hinted = nil, nil
 	}
 	select {
 	case <-ctx.Done():
 	case <-r.scheduler.attention:
 	case <-time.After(limit):
 	case <-committed:
-		r.scanWanted = true
+		r.polling.wanted, r.polling.announced = true, true
+	case <-hinted:
+		r.polling.wanted = true
 	}
 }
 
@@ -91,18 +82,20 @@ func (r *reader) readPending(ctx context.Context) (time.Duration, error) {
 		}
 	}
 	if batch := r.scheduler.pick(&r.listing); len(batch) > 0 {
-		r.lastFound = time.Now()
 		err := r.load(ctx, batch)
 		// A key that has run out of listed events may have more.
-		r.scanWanted = r.scanWanted || r.truncated
+		r.polling.wanted = r.polling.wanted || r.truncated
 		return 0, err
 	}
-	at := r.noScanBefore
-	if !r.scanWanted && r.nextPoll.After(at) {
-		at = r.nextPoll
-	}
-	if pause := time.Until(at); pause > 0 {
+	if pause := r.polling.pause(); pause > 0 {
 		return pause, nil
+	}
+	if r.polling.mustPeekFirst() {
+		newer, err := r.store.Scan(ctx, Scan{Leases: r.leases, Above: r.polling.highest, Limit: 1})
+		if err != nil || len(newer) == 0 {
+			r.polling.planPoll(time.Now())
+			return 0, err
+		}
 	}
 	return 0, r.scan(ctx, r.listing.keysAtQuota)
 }
@@ -127,13 +120,7 @@ func (r *reader) scan(ctx context.Context, except map[int64]bool) error {
 	r.truncated = len(refs) == limit || len(except) > 0
 	refs = r.scheduler.withoutKnown(refs)
 	r.listing.extend(refs)
-
-	now := time.Now()
-	r.scanWanted, r.noScanBefore = false, start.Add(scanGap)
-	if took := now.Sub(start); len(refs) == 0 && took > slowScan {
-		r.noScanBefore = start.Add(min(took*(1+restFactor), longestRest))
-	}
-	r.nextPoll = now.Add(min(max(now.Sub(r.lastFound)/8, shortestPoll), r.config.PollInterval))
+	r.polling.scanned(start, refs, r.truncated)
 	return nil
 }
 
@@ -152,7 +139,7 @@ func (r *reader) lookPast(ctx context.Context) error {
 	start := time.Now()
 	r.startOver()
 	err := r.scan(ctx, heavy)
-	r.scanWanted, r.noScanBefore, r.nextLookPast = true, time.Time{}, time.Now().Add(2*time.Since(start))
+	r.polling.wanted, r.polling.notBefore, r.nextLookPast = true, time.Time{}, time.Now().Add(2*time.Since(start))
 	return err
 }
 
@@ -177,7 +164,7 @@ func (r *reader) load(ctx context.Context, batch []Ref) error {
 		return nil
 	}
 	r.startOver() // Going on without this batch would skip events.
-	r.noScanBefore = time.Now().Add(shortestPoll)
+	r.polling.notBefore = time.Now().Add(shortestPoll)
 	switch {
 	case errors.Is(err, ErrGone):
 	case !errors.Is(err, ErrLeaseLost):

@@ -42,7 +42,7 @@ func (r *retries) recovered(t *topic) {
 	r.lookAfter(0)
 }
 
-func (r *retries) paceOf(t *topic, full pace) pace {
+func (r *retries) paceOf(t *topic, full retryPace) retryPace {
 	if t.troubled() {
 		return full.among(r.topics.troubled)
 	}

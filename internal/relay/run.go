@@ -20,6 +20,7 @@ type run struct {
 	log       *slog.Logger
 	store     watchedStore
 	joined    atomic.Bool // it has seen the other forwarders
+	ownsAll   atomic.Bool
 	scheduler *scheduler
 	loops     sync.WaitGroup
 }
@@ -54,9 +55,9 @@ func (r *run) deliver(ctx context.Context) error {
 	s := newScheduler(r.config, r.role, r.log)
 	workers := newWorkers(publishing, s, r.publisher, r.config)
 	r.scheduler = s
-	defer r.store.Notify(s.committed)()
+	defer r.store.Notify(WakeUps{Committed: s.committed, Hinted: s.hinted, OwnsAll: r.ownsAll.Load})()
 	member := &member{run: r, fail: fail}
-	reader := &reader{run: r, writes: writing, retrier: retrier{store: r.store, scheduler: s}, blockedEvents: map[int64]int{}, lastFound: time.Now()}
+	reader := &reader{run: r, writes: writing, retrier: retrier{store: r.store, scheduler: s}, blockedEvents: map[int64]int{}, polling: newPolling(r.config.PollInterval)}
 	r.loops.Go(func() { r.loop(ctx, "read events", reader.wait, reader.step) })
 	r.loops.Go(func() { r.loop(ctx, "remove expired events", nil, r.expire) })
 	r.loops.Go(func() { r.loop(publishing, "keep the lease", s.resurvey.wait, member.step) })

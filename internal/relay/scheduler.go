@@ -31,6 +31,7 @@ type scheduler struct {
 // signals wake the loops.
 type signals struct {
 	committed      signal // the application stored events
+	hinted         signal // another process did
 	attention      signal // the reader has work other than polling
 	resurvey       signal // ownership is in doubt, or a partition is ready to go
 	confirmed      signal // there are deliveries to complete
@@ -38,7 +39,7 @@ type signals struct {
 }
 
 func newScheduler(config outbox.RelayConfig, role role, log *slog.Logger) *scheduler {
-	s := &scheduler{role: role, signals: signals{newSignal(), newSignal(), newSignal(), newSignal(), newSignal()}}
+	s := &scheduler{role: role, signals: signals{newSignal(), newSignal(), newSignal(), newSignal(), newSignal(), newSignal()}}
 	s.holdings = holdings{partitions: map[int]*partition{}, drained: s.resurvey}
 	s.buffer = newBuffer(config.BatchSize)
 	s.outcomes = outcomes{batchSize: config.BatchSize, attention: s.attention, confirmed: s.confirmed, batchConfirmed: s.batchConfirmed}

@@ -52,8 +52,16 @@ type Store interface {
 
 	// Expire removes up to limit events that were delivered more than retention ago, and counts them.
 	Expire(ctx context.Context, retention time.Duration, limit int) (int, error)
-	// Notify signals wake, without blocking, after commits in this process, until stop is called.
-	Notify(wake chan<- struct{}) (stop func())
+	// Notify signals commits, as far as it hears of them and without blocking, until stop is called.
+	Notify(WakeUps) (stop func())
+}
+
+// WakeUps is how a store tells one relay of commits.
+type WakeUps struct {
+	// Committed is signalled for each in this process, and Hinted for some in others.
+	Committed, Hinted chan<- struct{}
+	// OwnsAll reports that the relay has every partition, so that no other needs a hint. It must not block.
+	OwnsAll func() bool
 }
 
 // Lease is the ownership of one partition.
@@ -113,6 +121,8 @@ type Scan struct {
 	// Except leaves out the keys with these hashes.
 	Except []int64
 	Limit  int
+	// Above, if not zero, skips the positions up to it. Such a list has gaps, and only tells whether there is anything new.
+	Above int64
 }
 
 // Queue names a retry queue: the parked events of one topic that have a time, in the order of that. A topic has

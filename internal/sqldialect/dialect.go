@@ -84,8 +84,20 @@ type Dialect struct {
 	// Sequence is nil where the database never hands out a position below a stored one, and deleted rows do not slow a scan.
 	Sequence *Sequence
 
+	// Hints is nil where one process cannot wake another.
+	Hints *Hints
+
 	// Migrations are numbered from 1. Where DDL is not transactional, each statement can be repeated.
 	Migrations []Migration
+}
+
+// Hints tells other processes of commits. A channel's name is letters, digits and underscores.
+type Hints struct {
+	// Send reports whether anybody listens.
+	Send func(ctx context.Context, db *sql.DB, channel, text string) (heard bool, err error)
+	// Listen passes on what is sent, until ctx ends or the connection fails, which must not be used again then.
+	// It returns [errors.ErrUnsupported] for a driver or a pooler with which it cannot work, and leaves that connection as it was.
+	Listen func(ctx context.Context, conn *sql.Conn, channel string, hear func(text string)) error
 }
 
 // Bracket is the statements that run before and after some work, on its connection.

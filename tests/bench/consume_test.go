@@ -26,8 +26,9 @@ const handlersAtOnce = 32
 
 // books is the consuming side: a balance for each key, on a database that may be far away.
 type books struct {
-	db      *gorm.DB
-	handled *counter
+	database testenv.Database
+	db       *gorm.DB
+	handled  *counter
 }
 
 type balance struct {
@@ -44,16 +45,14 @@ func newBooks(t *testing.T, w workload, distance time.Duration) books {
 	}
 	near := d.Gorm(t, gorm.Config{})
 	require.NoError(t, errors.Join(near.AutoMigrate(&balance{}), near.Create(balances).Error))
-	if distance > 0 {
-		d.URL = testenv.NewDelayingProxy(t, d.URL, distance).URL
-	}
+	d.URL = behind(t, d.URL, distance)
 	db := d.Gorm(t, gorm.Config{})
 	require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
 	pool, err := db.DB()
 	require.NoError(t, err)
 	pool.SetMaxOpenConns(2 * handlersAtOnce)
 	pool.SetMaxIdleConns(2 * handlersAtOnce)
-	return books{db, newCounter(w, nil)}
+	return books{d, db, newCounter(w, nil)}
 }
 
 // book is the handler of every contender.

@@ -27,13 +27,21 @@ func each(t *testing.T, kinds []testenv.Kind, test func(*testing.T, testenv.Kind
 	}
 }
 
+// behind returns the URL of a server whose answers take so much longer.
+func behind(t *testing.T, url string, distance time.Duration) string {
+	if distance == 0 {
+		return url
+	}
+	return testenv.NewDelayingProxy(t, url, distance).URL
+}
+
 // publisherFor returns a publisher that is connected, and whose topic exists.
 func publisherFor(t *testing.T, w workload) *counter {
 	if w.broker == "" {
 		return newCounter(w, nil)
 	}
 	url := testenv.URL(t, w.broker)
-	publisher, err := broker.NewPublisher(url, nil)
+	publisher, err := broker.NewPublisher(behind(t, url, w.distance), nil)
 	require.NoError(t, err)
 	testenv.Eventually(t, "the topic exists", func() bool { return publisher.Publish(w.topic, message.NewMessage("first", nil)) == nil })
 	c := newCounter(w, publisher)
@@ -78,9 +86,15 @@ func forwarders(t *testing.T, n int, store outbox.Store, publisher message.Publi
 func drain(name string, w workload, n int, config outbox.RelayConfig) contender {
 	return contender{name, func(t *testing.T) []float64 {
 		w := w.withDefaults()
-		o, publisher := testenv.NewDatabase(t, w.database).Outbox(t), publisherFor(t, w)
+		d := testenv.NewDatabase(t, w.database)
+		o, publisher := d.Outbox(t), publisherFor(t, w)
 		fill(t, o, w)
-		rate := publisher.rate(t, 0, forwarders(t, n, o, publisher, config))
+		store := o.Store
+		if w.distance > 0 {
+			d.URL = behind(t, d.URL, w.distance)
+			store = o.WithPool(d.Open(t))
+		}
+		rate := publisher.rate(t, 0, forwarders(t, n, store, publisher, config))
 		testenv.AwaitCount(t, o, outbox.Pending, 0)
 		return []float64{rate}
 	}}

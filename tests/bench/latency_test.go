@@ -4,7 +4,6 @@ package bench
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -12,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	wsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
@@ -23,13 +22,13 @@ import (
 )
 
 // latency saves events at a steady pace. It times each from just before its Save to its publish, and the Save alone.
-func latency(t *testing.T, events int, gap time.Duration, forward func(*counter) func(context.Context) error, save func(orderChanged) error) []float64 {
+func latency(t *testing.T, events int, gap time.Duration, deliverTo func(*counter), save func(orderChanged) error) []float64 {
 	warmUp := events / 10 // The first ones come after a quiet spell.
 	events += warmUp
 	publisher, began, took := newCounter(workload{events: events}, nil), make([]atomic.Int64, events), make([]time.Duration, events)
 	start, saving := time.Now(), make([]float64, events)
 	publisher.observe = func(n int) { took[n] = time.Since(start) - time.Duration(began[n].Load()) }
-	stop := testenv.Background(t, forward(publisher))
+	deliverTo(publisher)
 	time.Sleep(scaled(300 * time.Millisecond))
 	for n := range events {
 		time.Sleep(gap - time.Since(start)%gap)
@@ -38,7 +37,6 @@ func latency(t *testing.T, events int, gap time.Duration, forward func(*counter)
 		saving[n] = milliseconds(time.Since(start) - time.Duration(began[n].Load()))
 	}
 	<-publisher.done
-	stop()
 	took = slices.Sorted(slices.Values(took[warmUp:]))
 	return []float64{milliseconds(took[len(took)/2]), milliseconds(took[len(took)*99/100]), median(saving)}
 }
@@ -52,32 +50,21 @@ func TestLatency(t *testing.T) {
 				s := newShop(t, d)
 				store, err := gormplugin.Store(s.with)
 				require.NoError(t, err)
-				if !sameProcess { // Another store hears of no commit.
+				if !sameProcess {
 					store = d.Outbox(t).Store
 				}
 				return latency(t, scaled(events), gap,
-					func(c *counter) func(context.Context) error { return forwarders(t, 1, store, c, outbox.RelayConfig{}) },
-					func(event orderChanged) error {
-						o := s.next()
-						o.Record(event)
-						return s.with.Save(o).Error
-					})
+					func(c *counter) { forwardEach(t, []outbox.Store{store}, c) }, s.saveThrough([]*gorm.DB{s.with}))
 			}}
 		}
 		units := []string{"ms p50", "ms p99", "ms p50 for the Save"}
-		compare(t, *rounds, units, ours("gormbox", true, 300, gap), ours("gormbox, no wake-up", false, 300, gap),
+		compare(t, *rounds, units, ours("gormbox", true, 300, gap), ours("gormbox, forwarder apart", false, 300, gap),
 			contender{"Watermill, 10 ms poll", func(t *testing.T) []float64 {
 				d := testenv.NewDatabase(t, kind)
 				s, peer := newShop(t, d), newWatermill(t, d, true)
 				return latency(t, scaled(300), gap,
-					func(c *counter) func(context.Context) error { return peer.forwarder(t, c) },
-					func(event orderChanged) error {
-						return s.saveAnd(event, func(tx *sql.Tx, m outbox.Message) error { return peer.put(wsql.TxFromStdSQL(tx), m) })
-					})
+					func(c *counter) { testenv.Background(t, peer.forwarder(t, c)) }, s.saveFor(peer, ""))
 			}})
-		t.Run("after a quiet spell", func(t *testing.T) {
-			compare(t, 1, []string{"ms p50", "ms at most", units[2]}, ours("gormbox, no wake-up", false, 8, scaled(1537*time.Millisecond)))
-		})
 	})
 }
 

@@ -29,6 +29,7 @@ type workload struct {
 	events, keys, size int
 	skewed             bool
 	delay              time.Duration // of each publish
+	distance           time.Duration // of the database and the broker
 	topic              string
 }
 

@@ -20,7 +20,6 @@ import (
 	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
-	"github.com/gormbox/gormbox/watermilladapter"
 )
 
 type order struct {
@@ -105,6 +104,10 @@ func createRows(tx *gorm.DB, err error, orders ...*order) error {
 
 // writes counts transactions for a short while. Many short turns keep drift out of the ratios.
 func writes(name string, writers int, write func() error) contender {
+	return writesFor(name, writers, 60*time.Millisecond, write)
+}
+
+func writesFor(name string, writers int, turn time.Duration, write func() error) contender {
 	return contender{name, func(t *testing.T) []float64 {
 		var (
 			group errgroup.Group
@@ -113,7 +116,7 @@ func writes(name string, writers int, write func() error) contender {
 		start := time.Now()
 		for range writers {
 			group.Go(func() (err error) {
-				for again := true; again; again = err == nil && time.Since(start) < scaled(60*time.Millisecond) {
+				for again := true; again; again = err == nil && time.Since(start) < scaled(turn) {
 					err = write()
 					done.Add(1)
 				}
@@ -171,17 +174,6 @@ func TestWrite(t *testing.T) {
 		t.Run("no events", func(t *testing.T) {
 			compare(t, 2*turns, unit, writes("gormbox", 1, s.save(0)),
 				writes("without the plugin", 1, func() error { return s.without.Save(s.next()).Error }))
-		})
-		t.Run("beside a forwarder, writers: 16", func(t *testing.T) {
-			store, err := gormplugin.Store(s.with)
-			require.NoError(t, err)
-			alone := writes("writers alone", 16, s.save(1))
-			compare(t, turns, unit, contender{"with a forwarder", func(t *testing.T) []float64 {
-				testenv.Forward(t, store.WithPool(d.Open(t)), newCounter(workload{events: 100}, nil), watermilladapter.Config{})
-				testenv.AwaitCount(t, store, outbox.Pending, 0)
-				defer testenv.AwaitCount(t, store, outbox.Pending, 0)
-				return alone.measure(t)
-			}}, alone)
 		})
 	})
 }

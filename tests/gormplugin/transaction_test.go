@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/gormplugin"
+	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/outboxtest"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -166,7 +167,7 @@ func TestTransactions(t *testing.T) {
 			store, err := gormplugin.Store(a.db)
 			a.NoError(err)
 			wake, order := make(chan struct{}, 1), with(a.existing(), "a")
-			defer testenv.Internals(store).Notify(wake)()
+			defer testenv.Internals(store).Notify(relay.WakeUps{Committed: wake, OwnsAll: func() bool { return true }})()
 			a.undone(func(tx *gorm.DB) *gorm.DB { return tx.Save(order) })
 			a.Empty(wake)
 			a.ok(a.db.Save(order))

@@ -31,6 +31,7 @@ func scanListsInOrder(s *suite) {
 		s.Equal(everyOther[i], record.Ref)
 	}
 	s.Equal([]relay.Ref{records[1].Ref}, s.scan(relay.Scan{Except: []int64{records[0].Hash}, Limit: 1}))
+	s.Equal([]relay.Ref{records[8].Ref}, s.scan(relay.Scan{Above: records[7].Seq, Limit: 1}))
 	total := 0
 	for _, lease := range s.leases {
 		for _, ref := range s.scan(relay.Scan{Leases: []relay.Lease{lease}, Limit: 5000}) {

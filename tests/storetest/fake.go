@@ -122,7 +122,8 @@ func (*Fake) Check(context.Context) error { return nil }
 func (*Fake) Reconnect(context.Context) {}
 
 // Notify implements [relay.Store].
-func (f *Fake) Notify(wake chan<- struct{}) (stop func()) {
+func (f *Fake) Notify(wakeUps relay.WakeUps) (stop func()) {
+	wake := wakeUps.Committed
 	defer f.lock()()
 	f.listeners[wake] = true
 	return func() {

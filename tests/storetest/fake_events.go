@@ -53,7 +53,7 @@ func refsOf(rows []*fakeRow, limit int) (refs []relay.Ref) {
 func (f *Fake) Scan(_ context.Context, scan relay.Scan) ([]relay.Ref, error) {
 	defer f.lock()()
 	return refsOf(f.where(func(row *fakeRow) bool {
-		return row.state == outbox.Pending && row.in(scan.Leases) && !slices.Contains(scan.Except, row.Hash)
+		return row.state == outbox.Pending && row.in(scan.Leases) && row.Seq > scan.Above && !slices.Contains(scan.Except, row.Hash)
 	}), scan.Limit), nil
 }
 

@@ -21,6 +21,8 @@ type Proxy struct {
 	Refuse atomic.Bool
 	// Stall swallows all traffic, as a dead route does.
 	Stall atomic.Bool
+	// Requests counts the reads from clients. For those that wait for each answer, these are round trips.
+	Requests atomic.Int64
 
 	delay       time.Duration // how long the server's bytes take to reach the client
 	route       atomic.Pointer[route]
@@ -117,7 +119,7 @@ func (p *Proxy) connect(client net.Conn, route *route) {
 	defer server.Close()
 	stalled := func() bool { return p.Stall.Load() || route.silent.Load() }
 	go func() {
-		_, _ = io.Copy(stallingWriter{server, stalled}, client)
+		_, _ = io.Copy(stallingWriter{server, func() bool { p.Requests.Add(1); return stalled() }}, client)
 		_ = server.Close()
 	}()
 	if p.delay > 0 {

@@ -40,9 +40,11 @@ func (c *connection) topic(name string) *topicState {
 
 // learn notes what the result of a publish shows of its topic.
 func (c *connection) learn(topic *topicState, to *route, err error) {
-	switch code := to.refusalIn(err); {
-	case err == nil:
+	if err == nil {
 		topic.closesChannels.Store(false)
+		return
+	}
+	switch code := to.refusalIn(err); {
 	case code != 0:
 		topic.closesChannels.Store(true)
 		if code == amqp091.NotFound {
