@@ -10,7 +10,7 @@ const (
 	// shortestPoll is the pause between polls while events flow.
 	shortestPoll = 5 * time.Millisecond
 	// After a burst, scans that find events are so far apart. Each costs the database about as much as a hundred events do.
-	scanGap, scanBurst = 6 * time.Millisecond, 8
+	scanGap, scanBurst = 10 * time.Millisecond, 16
 	// restFactor keeps slow reads that find nothing to a fifth of the time. After a quick one, a rest would only delay a commit's scan.
 	restFactor  = 4
 	longestRest = time.Second

@@ -32,7 +32,7 @@ func (s *countedScans) Scan(ctx context.Context, scan relay.Scan) ([]relay.Ref, 
 }
 
 func TestCommitsShareScansAndCauseNoPolls(t *testing.T) {
-	for gap, most := range map[time.Duration]int64{20 * time.Millisecond: 55, time.Millisecond: 185} {
+	for gap, most := range map[time.Duration]int64{20 * time.Millisecond: 55, time.Millisecond: 125} {
 		synctest.Test(t, func(t *testing.T) {
 			store, sink := &countedScans{Fake: storetest.NewFake()}, &testenv.Sink{}
 			testenv.Relay(t, store, sink, outbox.RelayConfig{})
@@ -41,7 +41,7 @@ func TestCommitsShareScansAndCauseNoPolls(t *testing.T) {
 			for n := range events {
 				store.Begin(testenv.Event(strconv.Itoa(n), "x"))(true)
 				time.Sleep(gap)
-				require.GreaterOrEqual(t, len(sink.Messages()), n+1-int(7*time.Millisecond/gap))
+				require.GreaterOrEqual(t, len(sink.Messages()), n+1-int(11*time.Millisecond/gap))
 			}
 			require.Less(t, store.fromHead.Load()-before, most)
 		})
