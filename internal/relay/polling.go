@@ -11,6 +11,8 @@ const (
 	shortestPoll = 5 * time.Millisecond
 	// After a burst, scans that find events are so far apart. Each costs the database about as much as a hundred events do.
 	scanGap, scanBurst = 10 * time.Millisecond, 16
+	// At thousands of events a second, where the writers need the database most, they are up to maxGaps times as far apart.
+	eventsPerGap, maxGaps = 32, 3
 	// restFactor keeps slow reads that find nothing to a fifth of the time. After a quick one, a rest would only delay a commit's scan.
 	restFactor  = 4
 	longestRest = time.Second
@@ -59,7 +61,9 @@ func (p *polling) scanned(start time.Time, found []Ref, inBacklog bool) {
 			p.lastSurprise = now
 		}
 		if !inBacklog {
-			p.notBefore = p.limiter.Next(start)
+			for range min(1+len(found)/eventsPerGap, maxGaps) {
+				p.notBefore = p.limiter.Next(start)
+			}
 		}
 	} else if took > slowScan {
 		p.notBefore = start.Add(min(took*(1+restFactor), longestRest))

@@ -178,17 +178,22 @@ func TestSteadyWriters(t *testing.T) {
 		s, apart := newShop(t, d), d.Outbox(t)
 		own, err := gormplugin.Store(s.with)
 		require.NoError(t, err)
-		alone := writesFor("writers alone", 16, 500*time.Millisecond, s.save(1))
+		writers := writesFor("", 16, time.Second, s.save(1))
+		alone := contender{"writers alone", func(t *testing.T) []float64 {
+			time.Sleep(scaled(time.Second))
+			return writers.measure(t)
+		}}
 		beside := func(name string, store outbox.Store) contender {
 			return contender{name, func(t *testing.T) []float64 {
 				forwardEach(t, []outbox.Store{store}, newCounter(workload{events: 100}, nil))
 				testenv.AwaitCount(t, apart, outbox.Pending, 0)
+				time.Sleep(scaled(time.Second)) // A new forwarder surveys often.
 				defer testenv.AwaitCount(t, apart, outbox.Pending, 0)
-				return alone.measure(t)
+				return writers.measure(t)
 			}}
 		}
 		// A ratio above 1 is what the others lose.
-		compare(t, 3**rounds, []string{"writes/s"}, alone, beside("with a forwarder", own.WithPool(d.Open(t))), beside("with a forwarder apart", apart))
+		compare(t, 2**rounds+1, []string{"writes/s"}, alone, beside("with a forwarder", own.WithPool(d.Open(t))), beside("with a forwarder apart", apart))
 	})
 }
 
