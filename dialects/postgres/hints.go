@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"reflect"
+	"runtime"
+	"strings"
 	"time"
 )
 
@@ -74,6 +76,11 @@ type pgxConn struct{ reflect.Value }
 func pgxConnOf(driverConn any) pgxConn {
 	value := reflect.ValueOf(driverConn)
 	if value.Kind() != reflect.Pointer || value.Type().Elem().PkgPath() != "github.com/jackc/pgx/v5/stdlib" {
+		return pgxConn{}
+	}
+	// The session must end with this connection. One from stdlib.OpenDBFromPool goes back to a pool whose limit cannot be seen.
+	closer := value.Elem().FieldByName("close")
+	if closer.Kind() != reflect.Func || !strings.HasSuffix(runtime.FuncForPC(closer.Pointer()).Name(), "/pgx/v5.(*Conn).Close-fm") {
 		return pgxConn{}
 	}
 	return pgxConn{value.MethodByName("Conn").Call(nil)[0]}

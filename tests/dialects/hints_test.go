@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
 
@@ -118,6 +119,12 @@ func TestPollingServesWhereNobodyCanListen(t *testing.T) {
 			db := testenv.NewDatabase(t, testenv.Postgres).Open(t)
 			db.SetMaxOpenConns(1)
 			return db, ""
+		},
+		"a pgxpool": func(t *testing.T) (*sql.DB, string) {
+			pool, err := pgxpool.New(t.Context(), testenv.NewDatabase(t, testenv.Postgres).URL+"&pool_max_conns=1")
+			require.NoError(t, err)
+			t.Cleanup(pool.Close)
+			return stdlib.OpenDBFromPool(pool), ""
 		},
 		"another driver": func(t *testing.T) (*sql.DB, string) {
 			db := sql.OpenDB(otherDriver{testenv.NewDatabase(t, testenv.Postgres).URL})
