@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -99,6 +100,7 @@ func (a *app) source() (dsn.Source, error) {
 	if err != nil {
 		return source, usageError("%w", err)
 	}
+	a.config.Schema = cmp.Or(a.config.Schema, source.Schema)
 	return source, nil
 }
 

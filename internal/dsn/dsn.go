@@ -5,14 +5,10 @@ import (
 	"cmp"
 	"database/sql"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net/url"
 	"regexp"
 	"strings"
 
-	mysqldriver "github.com/go-sql-driver/mysql"
-	"github.com/jackc/pgx/v5"
 	gormsqlite "github.com/libtnb/sqlite"
 	gormmysql "gorm.io/driver/mysql"
 	gormpostgres "gorm.io/driver/postgres"
@@ -31,13 +27,17 @@ const (
 	SQLite   = "sqlite"
 )
 
-// Source is what [sql.Open] takes.
+// Source is what [sql.Open] takes, and what else the address says.
 type Source struct {
 	Driver, DSN string
+	// Schema is the schema of the tables, if the address names one.
+	Schema string
+	// MariaDB is set if the scheme is mariadb.
+	MariaDB bool
 }
 
 var (
-	scheme      = regexp.MustCompile(`(?i)^(?:jdbc:)?(postgres(?:ql)?|mysql|mariadb)(?:\+\w+)?://`)
+	scheme      = regexp.MustCompile(`(?i)^(?:jdbc:)?(postgres(?:ql)?|postgis|pgsql|psql|mysql2?|trilogy|mariadb)(?:\+\w+)?://`)
 	sqliteURL   = regexp.MustCompile(`(?i)^(?:jdbc:)?sqlite3?:(?://)?`)
 	sqlitePath  = regexp.MustCompile(`(?i)^file:|^[^@=]*\.(?:db|sqlite3?)(?:\?|$)`)
 	keywords    = regexp.MustCompile(`^\w+\s*=`)
@@ -48,19 +48,29 @@ var (
 	errMalformed = errors.New("the database's address is malformed; in a URL, percent-encode the password's / ? # and %")
 )
 
-// Parse never puts the password in an error.
-func Parse(text string) (Source, error) {
+// Unquote removes the spaces and quotes that an env file leaves around an address.
+func Unquote(text string) string {
 	text = strings.TrimSpace(text)
 	if len(text) > 1 && strings.ContainsRune(`"'`, rune(text[0])) && text[0] == text[len(text)-1] {
-		text = text[1 : len(text)-1] // As an env file leaves it.
+		return strings.TrimSpace(text[1 : len(text)-1])
 	}
+	return text
+}
+
+// Parse never puts the password in an error.
+func Parse(text string) (Source, error) {
+	text = Unquote(text)
 	switch match := scheme.FindStringSubmatch(text); {
 	case match != nil && strings.EqualFold(match[1][:1], "p"):
 		return postgresURL("postgres://" + text[len(match[0]):])
-	case match != nil && mysqlDSN.MatchString(text[len(match[0]):]):
-		return mysqlSource(text[len(match[0]):])
 	case match != nil:
-		return mysqlURL("mysql://" + text[len(match[0]):])
+		parse := mysqlURL
+		if mysqlDSN.MatchString(text[len(match[0]):]) {
+			parse = mysqlSource
+		}
+		source, err := parse(text[len(match[0]):])
+		source.MariaDB = strings.EqualFold(match[1], "mariadb")
+		return source, err
 	case sqliteURL.MatchString(text), sqlitePath.MatchString(text):
 		return sqliteSource(sqliteURL.ReplaceAllString(text, ""))
 	case keywords.MatchString(text):
@@ -74,54 +84,6 @@ func Parse(text string) (Source, error) {
 // unescapedPassword matches a URL whose password an unescaped character has ended early.
 var unescapedPassword = regexp.MustCompile(`^\w+://[^/?#]*(?:/[^?]*@|#|.*[?&][^=&]*@)`)
 
-func postgresURL(text string) (Source, error) {
-	if unescapedPassword.MatchString(text) {
-		return Source{}, errMalformed
-	}
-	return postgresSource(text)
-}
-
-func postgresSource(text string) (Source, error) {
-	_, err := pgx.ParseConfig(text)
-	var missing *fs.PathError
-	if errors.As(err, &missing) {
-		return Source{}, missing
-	}
-	if err != nil {
-		return Source{}, errMalformed
-	}
-	return Source{Postgres, text}, nil
-}
-
-// mysqlTLS translates the ssl-mode of MySQL's own URLs.
-var mysqlTLS = map[string]string{
-	"DISABLED": "false", "PREFERRED": "preferred", "REQUIRED": "skip-verify", "VERIFY_CA": "true", "VERIFY_IDENTITY": "true",
-}
-
-func mysqlURL(text string) (Source, error) {
-	address, err := url.Parse(text)
-	if err != nil || unescapedPassword.MatchString(text) {
-		return Source{}, errMalformed
-	}
-	query := address.Query()
-	if mode := strings.ToUpper(query.Get("ssl-mode")); mode != "" {
-		query.Set("tls", cmp.Or(mysqlTLS[mode], mode))
-	}
-	password, _ := address.User.Password()
-	login := cmp.Or(address.User.Username(), query.Get("user")) + ":" + cmp.Or(password, query.Get("password"))
-	for _, name := range []string{"ssl-mode", "user", "password"} {
-		query.Del(name)
-	}
-	return mysqlSource(fmt.Sprintf("%s@tcp(%s)/%s?%s", login, address.Host, strings.TrimPrefix(address.EscapedPath(), "/"), query.Encode()))
-}
-
-func mysqlSource(text string) (Source, error) {
-	if _, err := mysqldriver.ParseDSN(text); err != nil {
-		return Source{}, errMalformed
-	}
-	return Source{MySQL, strings.TrimSuffix(text, "?")}, nil
-}
-
 func sqliteSource(path string) (Source, error) {
 	if path == "" {
 		return Source{}, errors.New("the SQLite address names no file; write sqlite:app.db")
@@ -129,7 +91,7 @@ func sqliteSource(path string) (Source, error) {
 	if !strings.Contains(path, "busy_timeout") {
 		path = withOption(path, "_pragma=busy_timeout(30000)")
 	}
-	return Source{SQLite, path}, nil
+	return Source{Driver: SQLite, DSN: path}, nil
 }
 
 func withOption(text, option string) string {

@@ -8,21 +8,21 @@ import (
 func TestParse(t *testing.T) {
 	const busy = "?_pragma=busy_timeout(30000)"
 	for text, want := range map[string]Source{
-		"postgres://u:p@h/db":                             {Postgres, "postgres://u:p@h/db"},
-		" PostgreSQL://u:p@h/db?user=a@b\r\n":             {Postgres, "postgres://u:p@h/db?user=a@b"},
-		`"postgresql+psycopg://u:p%2F@h:1,g:2/db"`:        {Postgres, "postgres://u:p%2F@h:1,g:2/db"},
-		"host=h user=u password='a b/@' TimeZone=Etc/UTC": {Postgres, "host=h user=u password='a b/@' TimeZone=Etc/UTC"},
-		"mysql://u:p%40%2F@h:3307/db?ssl-mode=required":   {MySQL, "u:p@/@tcp(h:3307)/db?tls=skip-verify"},
-		"MariaDB://u@h/db":                                {MySQL, "u:@tcp(h)/db"},
-		"jdbc:mysql://h/db?user=u&password=p":             {MySQL, "u:p@tcp(h)/db"},
-		"mysql://u:p@tcp(h:1)/db":                         {MySQL, "u:p@tcp(h:1)/db"},
-		"u:p=1@tcp(h:1)/db?charset=utf8mb4&loc=Local":     {MySQL, "u:p=1@tcp(h:1)/db?charset=utf8mb4&loc=Local"},
-		"u:p@/db":                          {MySQL, "u:p@/db"},
-		"u@unix(/run/mysql.sock)/db":       {MySQL, "u@unix(/run/mysql.sock)/db"},
-		"sqlite:app.db":                    {SQLite, "app.db" + busy},
-		"SQLite3:///var/my app.db":         {SQLite, "/var/my app.db" + busy},
-		"./data/App.SQLITE":                {SQLite, "./data/App.SQLITE" + busy},
-		"file:app?_pragma=busy_timeout(5)": {SQLite, "file:app?_pragma=busy_timeout(5)"},
+		"postgres://u:p@h/db":                             {Driver: Postgres, DSN: "postgres://u:p@h/db"},
+		" PostgreSQL://u:p@h/db?user=a@b\r\n":             {Driver: Postgres, DSN: "postgres://u:p@h/db?user=a@b"},
+		`"postgresql+psycopg://u:p%2F@h:1,g:2/db"`:        {Driver: Postgres, DSN: "postgres://u:p%2F@h:1,g:2/db"},
+		"host=h user=u password='a b/@' TimeZone=Etc/UTC": {Driver: Postgres, DSN: "host=h user=u password='a b/@' TimeZone=Etc/UTC"},
+		"mysql://u:p%40%2F@h:3307/db?ssl-mode=required":   {Driver: MySQL, DSN: "u:p@/@tcp(h:3307)/db?tls=skip-verify"},
+		"MariaDB://u@h/db":                                {Driver: MySQL, DSN: "u:@tcp(h)/db", MariaDB: true},
+		"jdbc:mysql://h/db?user=u&password=p":             {Driver: MySQL, DSN: "u:p@tcp(h)/db"},
+		"mysql://u:p@tcp(h:1)/db":                         {Driver: MySQL, DSN: "u:p@tcp(h:1)/db"},
+		"u:p=1@tcp(h:1)/db?charset=utf8mb4&loc=Local":     {Driver: MySQL, DSN: "u:p=1@tcp(h:1)/db?charset=utf8mb4&loc=Local"},
+		"u:p@/db":                          {Driver: MySQL, DSN: "u:p@/db"},
+		"u@unix(/run/mysql.sock)/db":       {Driver: MySQL, DSN: "u@unix(/run/mysql.sock)/db"},
+		"sqlite:app.db":                    {Driver: SQLite, DSN: "app.db" + busy},
+		"SQLite3:///var/my app.db":         {Driver: SQLite, DSN: "/var/my app.db" + busy},
+		"./data/App.SQLITE":                {Driver: SQLite, DSN: "./data/App.SQLITE" + busy},
+		"file:app?_pragma=busy_timeout(5)": {Driver: SQLite, DSN: "file:app?_pragma=busy_timeout(5)"},
 	} {
 		got, err := Parse(text)
 		if err != nil || got != want {
