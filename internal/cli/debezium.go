@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"hash/crc32"
 	"maps"
 	"net"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,8 +19,11 @@ import (
 	"github.com/gormbox/gormbox/watermilladapter/kafka"
 )
 
-// passwordReference stands for the password. The worker needs the EnvVarConfigProvider, under the name env.
-const passwordReference = "${env:GORMBOX_DATABASE_PASSWORD}"
+// These stand for the passwords. The worker needs the EnvVarConfigProvider, under the name env.
+const (
+	passwordReference       = "${env:GORMBOX_DATABASE_PASSWORD}"
+	brokerPasswordReference = "${env:GORMBOX_BROKER_PASSWORD}"
+)
 
 var connectorName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
 
@@ -40,9 +45,9 @@ func (a *app) debezium() *cobra.Command {
 			case dsn.Postgres:
 				config, err = a.postgresConnector(source.DSN, name)
 			case dsn.MySQL:
-				config, err = a.mysqlConnector(source.DSN, name, brokers)
+				config, err = a.mysqlConnector(source, name, brokers)
 			default:
-				err = usageError("Debezium reads Postgres and MySQL, not SQLite")
+				err = usageError("Debezium reads Postgres, MySQL and MariaDB, not SQLite")
 			}
 			if err != nil {
 				return err
@@ -56,7 +61,7 @@ func (a *app) debezium() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&name, "connector", "gormbox", "the connector's name, unique for each outbox")
-	cmd.Flags().StringVar(&brokers, "broker", "", "for MySQL, the Kafka that keeps the schema history: kafka://host:9092")
+	cmd.Flags().StringVar(&brokers, "broker", "", "for MySQL and MariaDB, the Kafka that keeps the schema history: kafka://host:9092")
 	return cmd
 }
 
@@ -130,8 +135,8 @@ func (a *app) postgresConnector(address, name string) (map[string]string, error)
 	return config, nil
 }
 
-func (a *app) mysqlConnector(address, name, brokers string) (map[string]string, error) {
-	parsed, err := mysql.ParseDSN(address)
+func (a *app) mysqlConnector(source dsn.Source, name, brokers string) (map[string]string, error) {
+	parsed, err := mysql.ParseDSN(source.DSN)
 	if err != nil {
 		return nil, err
 	}
@@ -140,21 +145,94 @@ func (a *app) mysqlConnector(address, name, brokers string) (map[string]string, 
 	if err != nil || database == "" {
 		return nil, usageError("Debezium needs a host and a database in the address")
 	}
-	servers := kafkaHosts.FindStringSubmatch(strings.TrimSpace(brokers))
-	if servers == nil {
-		return nil, usageError("on MySQL Debezium keeps a schema history in Kafka; name that with --broker kafka://host:9092")
+	history, err := schemaHistory(brokers)
+	if err != nil {
+		return nil, err
 	}
-	config := a.connection("io.debezium.connector.mysql.MySqlConnector", host, port, parsed.User, parsed.Passwd, database)
+	class, sslModes := "io.debezium.connector.mysql.MySqlConnector", map[string]string{"true": "verify_identity", "skip-verify": "required"}
+	if source.MariaDB {
+		// This connector has no mode that falls back to plain text.
+		class = "io.debezium.connector.mariadb.MariaDbConnector"
+		sslModes = map[string]string{"true": "verify-full", "skip-verify": "trust", "preferred": "trust"}
+	}
+	config := a.connection(class, host, port, parsed.User, parsed.Passwd, database)
+	maps.Copy(config, history)
 	maps.Copy(config, map[string]string{
 		"database.include.list": regexp.QuoteMeta(database), "include.schema.changes": "false",
-		"database.server.id":                              strconv.Itoa(1000 + int(crc32.ChecksumIEEE([]byte(name))>>1)),
-		"schema.history.internal.kafka.bootstrap.servers": servers[1], "schema.history.internal.kafka.topic": name + "_schema_history",
+		"database.server.id":                                     strconv.Itoa(1000 + int(crc32.ChecksumIEEE([]byte(name))>>1)),
+		"schema.history.internal.kafka.topic":                    name + "_schema_history",
 		"schema.history.internal.store.only.captured.tables.ddl": "true",
 	})
-	if mode := map[string]string{"true": "verify_identity", "skip-verify": "required"}[parsed.TLSConfig]; mode != "" {
+	if mode := sslModes[parsed.TLSConfig]; mode != "" {
 		config["database.ssl.mode"] = mode
 	}
 	return config, nil
 }
 
-var kafkaHosts = regexp.MustCompile(`(?i)^(?:kafka://)?(?:.*@)?([\w.:,\[\]-]+)/?(?:\?[^@]*)?$`)
+// kafkaURL captures the login, the hosts and the options.
+var kafkaURL = regexp.MustCompile(`(?i)^(?:kafka://)?(?:([^/?#]*)@)?([\w.:, \[\]-]+)/?(?:\?([^@]*))?$`)
+
+// schemaHistory returns the settings with which Debezium reaches the Kafka of a URL.
+func schemaHistory(brokerURL string) (map[string]string, error) {
+	parts := kafkaURL.FindStringSubmatch(strings.ReplaceAll(dsn.Unquote(brokerURL), ",kafka://", ","))
+	if parts == nil {
+		return nil, usageError("on MySQL and MariaDB Debezium keeps a schema history in Kafka; name that with --broker kafka://user:password@host:9092,host:9092")
+	}
+	servers := strings.Fields(strings.ReplaceAll(parts[2], ",", " "))
+	for i, server := range servers {
+		if _, _, err := net.SplitHostPort(server); err != nil {
+			servers[i] += ":9092"
+		}
+	}
+	security, err := kafkaSecurity(parts[1], parts[3])
+	if err != nil {
+		return nil, err
+	}
+	config := map[string]string{"schema.history.internal.kafka.bootstrap.servers": strings.Join(servers, ",")}
+	for name, value := range security {
+		config["schema.history.internal.producer."+name] = value
+		config["schema.history.internal.consumer."+name] = value
+	}
+	return config, nil
+}
+
+var loginModules = map[string]string{
+	"PLAIN":         "org.apache.kafka.common.security.plain.PlainLoginModule",
+	"SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
+	"SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
+}
+
+// kafkaSecurity translates a URL's login and options for Kafka's Java client.
+func kafkaSecurity(login, query string) (map[string]string, error) {
+	escapedUser, _, _ := strings.Cut(login, ":")
+	user, userErr := url.PathUnescape(escapedUser)
+	options, err := url.ParseQuery(query)
+	if err != nil || userErr != nil {
+		return nil, usageError("--broker is malformed; percent-encode its login, and separate its options with &")
+	}
+	for name, values := range options {
+		known := name == "tls" || name == "allow_drops" || name == "sasl" && login != ""
+		if !known || len(values) > 1 {
+			return nil, usageError("the option %q of --broker is unknown or repeated; it takes tls, and sasl with a login", name)
+		}
+	}
+	tls, err := strconv.ParseBool(strings.ToLower(options.Get("tls")))
+	if err != nil && options.Has("tls") {
+		return nil, usageError("the option tls of --broker must be true or false")
+	}
+	protocol := "PLAINTEXT"
+	if tls {
+		protocol = "SSL"
+	}
+	if login == "" {
+		return map[string]string{"security.protocol": protocol}, nil
+	}
+	mechanism := strings.ToUpper(cmp.Or(options.Get("sasl"), "plain"))
+	if loginModules[mechanism] == "" {
+		return nil, usageError("the option sasl of --broker must be plain, scram-sha-256 or scram-sha-512")
+	}
+	return map[string]string{
+		"security.protocol": "SASL_" + protocol, "sasl.mechanism": mechanism,
+		"sasl.jaas.config": fmt.Sprintf("%s required username=%q password=%q;", loginModules[mechanism], user, brokerPasswordReference),
+	}, nil
+}
