@@ -3,6 +3,7 @@ package watermilladapter
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/url"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -16,6 +17,7 @@ type CloudEvents struct {
 	// Source names the producer, as a URI reference such as "/shop". It is required.
 	Source string
 	// Prefix starts each attribute's name. It defaults to Kafka's "ce_"; NATS has "ce-" and AMQP "cloudEvents_".
+	// With "ce-" the values are percent-encoded, as the bindings of NATS and HTTP ask.
 	Prefix string
 }
 
@@ -35,6 +37,9 @@ func (c *CloudEvents) annotate(msg *message.Message, m *outbox.Message) {
 	}
 	prefix := cmp.Or(c.Prefix, "ce_")
 	set := func(name, value string) {
+		if prefix == "ce-" {
+			value = percentEncode(value)
+		}
 		if value != "" {
 			msg.Metadata[prefix+name] = value
 		}
@@ -48,4 +53,17 @@ func (c *CloudEvents) annotate(msg *message.Message, m *outbox.Message) {
 	set("traceparent", m.Metadata["traceparent"])
 	set("tracestate", m.Metadata["tracestate"])
 	msg.Metadata["content-type"] = m.ContentType
+}
+
+// percentEncode escapes spaces, double quotes, percent signs and all that is not printable ASCII.
+func percentEncode(value string) string {
+	var encoded []byte
+	for _, b := range []byte(value) {
+		if b <= ' ' || b > '~' || b == '"' || b == '%' {
+			encoded = fmt.Appendf(encoded, "%%%02X", b)
+		} else {
+			encoded = append(encoded, b)
+		}
+	}
+	return string(encoded)
 }

@@ -23,6 +23,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,10 +85,11 @@ func NewSource(brokerURL string, logger watermill.LoggerAdapter) (message.Subscr
 }
 
 func parse(text string) (client, error) {
+	text = unquote(text)
 	if isLocal(text) {
 		return localClient{}, nil
 	}
-	a, err := parseAddress(text)
+	a, err := parseList(text)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +118,42 @@ type address struct {
 	hosts   []string
 	options url.Values
 	err     error
+}
+
+// unquote removes the spaces and quotes that an env file leaves around a URL.
+func unquote(text string) string {
+	text = strings.TrimSpace(text)
+	if len(text) > 1 && strings.ContainsRune(`"'`, rune(text[0])) && text[0] == text[len(text)-1] {
+		return text[1 : len(text)-1]
+	}
+	return text
+}
+
+// nextURL matches the comma and the scheme that start another URL of a list.
+var nextURL = regexp.MustCompile(`,\s*\w+://`)
+
+// parseList reads one URL, or several with commas between them, as one address.
+func parseList(text string) (*address, error) {
+	next := nextURL.FindStringIndex(text)
+	if next == nil {
+		return parseAddress(text)
+	}
+	a, err := parseAddress(text[:next[0]])
+	if err != nil {
+		return nil, err
+	}
+	rest, err := parseList(text[next[0]+1:])
+	if err != nil {
+		return nil, err
+	}
+	if rest.Scheme != a.Scheme || rest.User != nil && rest.User.String() != a.User.String() {
+		return nil, errors.New("broker: the URLs of a list must have the same scheme, and no other login than the first")
+	}
+	a.hosts = append(a.hosts, rest.hosts...)
+	for name, values := range rest.options {
+		a.options[name] = append(a.options[name], values...)
+	}
+	return a, nil
 }
 
 func parseAddress(text string) (*address, error) {
@@ -149,6 +187,9 @@ func (a *address) fail(format string, args ...any) {
 
 func (a *address) take(name string) string {
 	defer a.options.Del(name)
+	if len(slices.Compact(a.options[name])) > 1 {
+		a.fail("the option %q has two values", name)
+	}
 	return a.options.Get(name)
 }
 

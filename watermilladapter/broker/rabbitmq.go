@@ -14,9 +14,10 @@ import (
 )
 
 // amqpOptions are those that the client reads. It would ignore a misspelt one.
-var amqpOptions = []string{
-	"certfile", "keyfile", "cacertfile", "server_name_indication", "auth_mechanism", "heartbeat", "connection_timeout", "channel_max",
-}
+var amqpOptions = append([]string{"auth_mechanism", "heartbeat", "connection_timeout", "channel_max"}, amqpTLSOptions...)
+
+// amqpTLSOptions are those that the client reads only for amqps.
+var amqpTLSOptions = []string{"certfile", "keyfile", "cacertfile", "server_name_indication"}
 
 type rabbitMQClient struct {
 	config  amqp.Config
@@ -43,6 +44,9 @@ func rabbitMQAt(a *address) client {
 	for name := range a.options {
 		if !slices.Contains(amqpOptions, name) {
 			a.fail("unknown option %q for %s://", name, a.Scheme)
+		}
+		if a.Scheme == "amqp" && slices.Contains(amqpTLSOptions, name) {
+			a.fail("the option %q is for TLS, which amqp:// does not use; write amqps://", name)
 		}
 	}
 	c.config.Connection.AmqpURI = a.takeRest()

@@ -142,6 +142,9 @@ func (p *Publisher) Close() error {
 	return nil
 }
 
+// attributeEscaper percent-encodes a media type, which is printable ASCII, for CloudEvents.
+var attributeEscaper = strings.NewReplacer(" ", "%20", `"`, "%22", "%", "%25")
+
 // deduplicated sets the ID that JetStream deduplicates by, and refuses headers that would not arrive as they are.
 type deduplicated struct{ stock.Marshaler }
 
@@ -162,6 +165,11 @@ func (d deduplicated) Marshal(topic string, msg *message.Message) (*nats.Msg, er
 	}
 	if encoded.Header == nil {
 		encoded.Header = nats.Header{}
+	}
+	// Unlike the other bindings of CloudEvents, NATS's has the content type as an attribute.
+	contentType := encoded.Header.Get("content-type")
+	if contentType != "" && encoded.Header.Get("ce-specversion") != "" && encoded.Header.Get("ce-datacontenttype") == "" {
+		encoded.Header.Set("ce-datacontenttype", attributeEscaper.Replace(contentType))
 	}
 	encoded.Header.Set(nats.MsgIdHdr, cmp.Or(msg.Metadata[outbox.MetadataReplayID], msg.UUID))
 	return encoded, nil

@@ -23,6 +23,10 @@ func (c *connection) send(ctx context.Context, ch *channel, to *route, msg *mess
 		return sending{}, fmt.Errorf("rabbitmq: marshal: %w", err)
 	}
 	publishing.DeliveryMode = amqp091.Persistent
+	// CloudEvents has the content type in a property, where Watermill's marshaler makes only a header.
+	if contentType := msg.Metadata["content-type"]; publishing.ContentType == "" && len(contentType) <= maxShortString {
+		publishing.ContentType = contentType
+	}
 	if err := c.checkHeaders(publishing); err != nil {
 		return sending{}, outbox.Permanent(fmt.Errorf("rabbitmq: %w", err))
 	}
