@@ -15,12 +15,13 @@ const (
 
 // Count implements [outbox.Admin].
 func (s *Store) Count(ctx context.Context, filter outbox.Filter) (count outbox.Count, err error) {
-	if filter.Only != nil {
+	if filter.Only != nil || filter.Cause != "" {
 		selected, err := s.Select(ctx, filter, math.MaxInt)
 		return outbox.Count{N: int64(len(selected))}, err
 	}
-	err = s.inspect(ctx, filter, countCap, func(on session, q query) (err error) {
-		count, err = on.count(q)
+	err = s.inspect(ctx, filter, countCap, func(on session, q query) error {
+		part, err := on.count(q)
+		count = outbox.Count{N: count.N + part.N, Estimated: count.Estimated || part.Estimated}
 		return err
 	})
 	return count, err

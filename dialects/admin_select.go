@@ -15,43 +15,54 @@ func (s *Store) Select(ctx context.Context, filter outbox.Filter, limit int) (ou
 	if limit < 1 {
 		return nil, fmt.Errorf("%w: the limit of a selection must be at least 1", outbox.ErrInvalidFilter)
 	}
-	var q query
-	err := s.inspect(ctx, filter, exact, func(on session, bounded query) (err error) {
-		q = bounded
+	var queries []query
+	err := s.inspect(ctx, filter, exact, func(on session, q query) (err error) {
 		q.upTo, err = on.lastSeq(q) // Or a busy outbox could keep the search going for ever.
+		queries = append(queries, q)
 		return err
 	})
+	var selected outbox.Selection
+	for _, q := range queries {
+		if err == nil && len(selected) < limit {
+			var found outbox.Selection
+			found, err = s.selectIn(ctx, q, limit-len(selected))
+			selected = append(selected, found...)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
+	return selected, nil
+}
+
+func (s *Store) selectIn(ctx context.Context, q query, limit int) (outbox.Selection, error) {
 	if q.limited {
 		return s.selectAmong(ctx, q, limit)
 	}
 	var selected outbox.Selection
 	for q.after < q.upTo && len(selected) < limit {
-		var (
-			found outbox.Selection
-			end   int64
-		)
 		wanted := min(limit-len(selected), searchWindow)
-		err := s.read(ctx, largeRead, func(on session) (err error) {
-			end, err = on.windowEnd(q, q.after)
+		if q.cause != "" {
+			wanted = causeSample
+		}
+		err := s.read(ctx, largeRead, func(on session) error {
+			end, err := on.windowEnd(q, q.after)
 			if err != nil {
 				return err
 			}
 			from, args := q.between(q.after, end, wanted)
-			found, err = on.marks(from+" ORDER BY seq LIMIT ?", args...)
+			read, err := on.marks(q, from+" ORDER BY seq LIMIT ?", args...)
+			if read.rows == wanted {
+				end = read.last
+			}
+			selected, q.after = append(selected, read.matches...), end
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		if len(found) == wanted {
-			end = found[wanted-1].Seq
-		}
-		selected, q.after = append(selected, found...), end
 	}
-	return selected, nil
+	return selected[:min(len(selected), limit)], nil
 }
 
 // selectAmong is Select for a query that is limited to a selection.
@@ -78,11 +89,11 @@ func (s session) stillMatching(q query, sorted outbox.Selection) (matching outbo
 	for chunk := range slices.Chunk(sorted, s.dialect.MaxSet) {
 		seqs := positionsOf(chunk)
 		from, args := q.between(max(q.after, seqs[0]-1), min(q.upTo, seqs[len(seqs)-1]), seqs)
-		found, err := s.marks(from+" AND seq ? ORDER BY seq", args...)
+		found, err := s.marks(q, from+" AND seq ? ORDER BY seq", args...)
 		if err != nil {
 			return nil, err
 		}
-		for _, mark := range found {
+		for _, mark := range found.matches {
 			if holds(chunk, mark) {
 				matching = append(matching, mark)
 			}
@@ -91,14 +102,27 @@ func (s session) stillMatching(q query, sorted outbox.Selection) (matching outbo
 	return matching, nil
 }
 
+// marksRead is the result of one statement: so many rows up to a last position, of which some have the query's cause.
+type marksRead struct {
+	matches outbox.Selection
+	rows    int
+	last    int64
+}
+
 // marks reads the events that a FROM clause, with what follows it, finds.
-func (s session) marks(from string, args ...any) (found outbox.Selection, err error) {
-	var (
-		seq int64
-		id  string
-	)
-	err = s.each([]any{&seq, &id}, func() { found = append(found, outbox.MarkOf(seq, id)) }, "SELECT seq, {id id}"+from, args...)
-	return found, err
+func (s session) marks(q query, from string, args ...any) (read marksRead, err error) {
+	var id, lastError string
+	template, columns, patterns := "SELECT seq, {id id}", []any{&read.last, &id}, errorPatterns{}
+	if q.cause != "" {
+		template, columns = template+", last_error", append(columns, &lastError)
+	}
+	err = s.each(columns, func() {
+		read.rows++
+		if q.cause == "" || patterns.of(lastError) == q.cause {
+			read.matches = append(read.matches, outbox.MarkOf(read.last, id))
+		}
+	}, template+from, args...)
+	return read, err
 }
 
 // sortedSet returns a copy in order of position, without repetitions.

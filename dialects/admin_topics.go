@@ -176,9 +176,9 @@ func (s session) sampleEvenly(q query) (events []sampledEvent, _ error) {
 
 // readSample reads the events that a FROM clause yields, and leaves out those that are not in the state.
 func (s session) readSample(state outbox.State, weight float64, from string, args ...any) (events []sampledEvent, _ error) {
-	ofState := "state, attempts, SUBSTR(last_error, 1, " + strconv.Itoa(max(len(relay.TopicFails), len(relay.TopicIsSlow))) + ")"
+	ofState := "{micros created_at}, state, attempts, SUBSTR(last_error, 1, " + strconv.Itoa(max(len(relay.TopicFails), len(relay.TopicIsSlow))) + ")"
 	if state == outbox.Pending {
-		ofState = "'pending', 0, ''"
+		ofState = "{micros " + dueSince + "}, 'pending', 0, ''"
 	}
 	var (
 		m             outbox.Message
@@ -193,7 +193,7 @@ func (s session) readSample(state outbox.State, weight float64, from string, arg
 				health: healthShown(state, attempts, reason), tried: attempts > 0, weight: weight,
 			})
 		}
-	}, "SELECT seq, topic, aggregate_type, event_type, {micros {now}}, {micros created_at}, "+ofState+from, args...)
+	}, "SELECT seq, topic, aggregate_type, event_type, {micros {now}}, "+ofState+from, args...)
 	return events, err
 }
 

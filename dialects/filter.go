@@ -19,6 +19,7 @@ const searchWindow = 100_000
 // query is a filter as SQL.
 type query struct {
 	state outbox.State
+	table string
 	// inState is a FROM clause with the start of a WHERE clause. An index serves it in sequence order.
 	inState string
 	// matches continues the WHERE clause.
@@ -31,26 +32,52 @@ type query struct {
 	// If limited is true, a match must also be in only, which is sorted. The SQL does not check that.
 	limited bool
 	only    outbox.Selection
+	// cause, if not empty, is the pattern of a match's last error. The SQL does not check that either.
+	cause string
 }
 
 // exact is the precision that misses no match.
 const exact = math.MaxInt32
 
-// queryOf checks a filter, and writes it as SQL.
-func (s *Store) queryOf(f outbox.Filter) (query, error) {
-	q := query{state: f.State, after: math.MinInt64, upTo: math.MaxInt64}
+const isEarly = "deliver_at > {now}"
+
+// queriesOf checks a filter, and writes it as SQL for each table that has such events.
+// A delayed event is among the pending ones until a forwarder has read it.
+func (s *Store) queriesOf(f outbox.Filter) ([]query, error) {
+	var queries []query
 	switch f.State {
 	case outbox.Pending:
-		q.inState = " FROM {events} e {where} 1 = 1"
+		queries = []query{{table: "{events}", inState: "(deliver_at IS NULL OR NOT " + isEarly + ")"}}
 	case outbox.Delivered:
-		q.inState = " FROM {delivered} e {where} 1 = 1"
+		queries = []query{{table: "{delivered}", inState: "1 = 1"}}
 	case outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Dead:
-		q.inState = " FROM {parked} e {where} state = '" + string(f.State) + "'"
+		queries = []query{{table: "{parked}", inState: "state = '" + string(f.State) + "'"}}
 	default:
-		return q, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())
+		return nil, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())
 	}
+	if f.State == outbox.Delayed && s.group == "" {
+		queries = append(queries, query{table: "{events}", inState: "1 = 1", matches: " AND " + isEarly})
+	}
+	if f.Cause != "" && !slices.Contains(outbox.RetryableStates(), f.State) {
+		return nil, fmt.Errorf("%w: only dead and held events have a cause", outbox.ErrInvalidFilter)
+	}
+	for i, q := range queries {
+		q.state, q.inState = f.State, " FROM "+q.table+" e {where} "+q.inState
+		q.after, q.upTo = math.MinInt64, math.MaxInt64
+		var err error
+		if queries[i], err = s.narrowTo(q, f); err != nil {
+			return nil, err
+		}
+	}
+	return queries, nil
+}
+
+// hasTopic takes two empty texts and the topic. A plain INSERT can leave the topic to its default.
+const hasTopic = "CASE WHEN topic <> {bytes ?} THEN {bytes topic} WHEN aggregate_type <> {bytes ?} THEN {bytes aggregate_type} ELSE {bytes event_type} END = {bytes ?}"
+
+func (s *Store) narrowTo(q query, f outbox.Filter) (query, error) {
 	q.matchTimes(f)
-	for _, text := range []string{f.ID, f.Key.Type, f.Key.ID, f.EventType} {
+	for _, text := range []string{f.ID, f.Key.Type, f.Key.ID, f.EventType, f.Topic, f.TypeOrTopic} {
 		if s.dialect.StrictColumns && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
 			return q, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, text)
 		}
@@ -67,7 +94,14 @@ func (s *Store) queryOf(f outbox.Filter) (query, error) {
 			q.match(field.column+" = {bytes ?}", field.text)
 		}
 	}
-	q.indexed = q.matches == "" || f.State != outbox.Pending && (f.ID != "" || f.Key.ID != "")
+	if f.Topic != "" {
+		q.match(hasTopic, "", "", f.Topic)
+	}
+	if f.TypeOrTopic != "" {
+		q.match("(event_type = {bytes ?} OR "+hasTopic+")", f.TypeOrTopic, "", "", f.TypeOrTopic)
+	}
+	q.cause = f.Cause
+	q.indexed = q.matches == "" || q.table != "{events}" && (f.ID != "" || f.Key.ID != "")
 	if f.Seq != 0 {
 		q.narrow(f.Seq-1, f.Seq)
 	}
@@ -121,7 +155,7 @@ func (s *Store) matchID(q *query, written string) error {
 // boundByTime narrows a query to the positions that its range of delivery times spans.
 // It looks at up to precision events at each end of the range.
 func (s session) boundByTime(q *query, f outbox.Filter, precision int) error {
-	if f.State != outbox.Delivered || q.indexed || q.limited || f.Since.IsZero() && f.Until.IsZero() {
+	if precision == 0 || f.State != outbox.Delivered || q.indexed || q.limited || f.Since.IsZero() && f.Until.IsZero() {
 		return nil
 	}
 	var times query
@@ -150,6 +184,15 @@ func (s session) windowEnd(q query, cursor int64) (int64, error) {
 	ends, err := s.numbers("SELECT seq"+q.inState+" AND seq > ? AND seq <= ? ORDER BY seq LIMIT 1 OFFSET ?",
 		cursor, q.upTo, searchWindow-1)
 	return append(ends, q.upTo)[0], err
+}
+
+// windowStart is windowEnd for a search that goes down from a cursor. The window lies after what it returns.
+func (s session) windowStart(q query, cursor int64) (int64, error) {
+	if q.indexed {
+		return q.after, nil
+	}
+	starts, err := s.numbers("SELECT seq"+q.inState+" AND seq > ? AND seq <= ? ORDER BY seq DESC LIMIT 1 OFFSET ?", q.after, cursor, searchWindow)
+	return append(starts, q.after)[0], err
 }
 
 // lastSeq returns the position of the state's newest event.

@@ -30,9 +30,14 @@ func (s *internals) InGroup(name string) (storeaccess.Group, error) {
 	if !validGroup.MatchString(name) {
 		return nil, fmt.Errorf("outbox: the group %.80q must be 1 to 64 ASCII letters, digits, dots, dashes and underscores, and start with a letter or a digit", name)
 	}
+	return consumerGroup{s.ofGroup(name).internal, &atomic.Int64{}}, nil
+}
+
+// ofGroup needs a valid name.
+func (s *Store) ofGroup(name string) *Store {
 	store := newStore(s.db, s.dialect, s.config, s.shared)
 	store.group = name
-	return consumerGroup{store.internal, &atomic.Int64{}}, nil
+	return store
 }
 
 // Groups implements [outbox.Store].

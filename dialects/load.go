@@ -27,6 +27,7 @@ const (
 	flagBlocked
 	flagEarly
 	flagDiscard
+	flagMisdated
 	flagBits = iota
 )
 
@@ -41,7 +42,7 @@ const maxPayload = 256 << 20
 var (
 	readColumns = messageColumns + ", CASE WHEN {size} <= " + strconv.Itoa(maxPayload) + " THEN payload END, ({idhash} << " + strconv.Itoa(flagBits) + ")" + flagIf(flagReplayed, "replayed")
 	loadPending = "SELECT " + readColumns + flagIf(flagUnordered, isUnordered) + flagIf(flagBlocked, isBlocked) +
-		flagIf(flagEarly, "deliver_at > {now}") + " FROM {events} e WHERE " + fenceHeld
+		flagIf(flagEarly, "deliver_at > {now}") + flagIf(flagMisdated, "{misdated}") + " FROM {events} e WHERE " + fenceHeld
 	loadParked = "SELECT " + readColumns + flagIf(flagUnordered, "place = "+apart) + flagIf(flagDiscard, "state = 'discarded'") +
 		", attempts, strikes FROM {parked} WHERE " + fenceHeld
 )
@@ -153,6 +154,10 @@ func (s session) load(leases []relay.Lease, refs []relay.Ref, records []*relay.R
 		}
 		record.Unordered = flags&flagUnordered != 0 || record.Key == outbox.Key{}
 		record.Blocked, record.Early, record.Discard = flags&flagBlocked != 0, flags&flagEarly != 0, flags&flagDiscard != 0
+		if flags&flagMisdated != 0 {
+			record.Early = false
+			record.Unreadable = fmt.Errorf("the stored deliver_at is implausible: it must be %s; a retry sends the event at once", s.dialect.DeliverAt)
+		}
 		if flags&flagReplayed != 0 {
 			if record.Metadata == nil {
 				record.Metadata = map[string]string{}

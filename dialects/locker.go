@@ -26,7 +26,7 @@ func (s *internals) Heartbeat(ctx context.Context, forwarder string, lease time.
 
 // Survey implements [relay.Store].
 func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
-	const forwarderRow, dueRow, readOnlyRow, crashedRow = -1, -2, -3, -4
+	const forwarderRow, dueRow, readOnlyRow, crashedRow, discardsRow = -1, -2, -3, -4, -5
 	var (
 		survey = relay.Survey{Partitions: make([]relay.Partition, s.dialect.Partitions)}
 		id     int
@@ -45,6 +45,8 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 			survey.Crashed = append(survey.Crashed, name)
 		case dueRow:
 			survey.Due = true
+		case discardsRow:
+			survey.Discards = token
 		case readOnlyRow:
 			survey.ReadOnly = true
 		default:
@@ -52,6 +54,7 @@ func (s *internals) Survey(ctx context.Context) (relay.Survey, error) {
 			missing--
 		}
 	}, `SELECT id, token, owner FROM {partitions} {where} `+isPartition+`
+		UNION ALL SELECT -5, discards, '' FROM {partitions} {where} id = 0
 		UNION ALL SELECT -3, 0, '' FROM (SELECT 1 AS one) session WHERE {readonly}
 		UNION ALL SELECT CASE WHEN expires_at > {now} THEN -1 ELSE -4 END, CASE WHEN cut_off THEN 1 ELSE 0 END, id
 			FROM {forwarders} {where} expires_at > {after -600000000}

@@ -12,10 +12,12 @@ import (
 )
 
 const (
+	// dueSince is when a pending event became due. Its age counts from then.
+	dueSince = "CASE WHEN deliver_at > created_at AND deliver_at <= {now} THEN deliver_at ELSE created_at END"
 	// ownColumns are an event's own, and copiedColumns those that go with it from table to table.
 	ownColumns    = "{groupcolumns}id, aggregate_type, aggregate_id, event_type, topic, content_type, occurred_at, metadata, payload"
 	copiedColumns = ownColumns + ", created_at, replayed, key_hash, size, unordered"
-	copiedValues  = ownColumns + ", created_at, replayed, {hash}, {size}, " + isUnordered
+	copiedValues  = ownColumns + ", " + dueSince + ", replayed, {hash}, {size}, " + isUnordered
 
 	// Both take the shift of the positions as their first parameter.
 	park   = `INSERT INTO {parked} (seq, ` + copiedColumns + `, state, place, attempts, strikes, last_error, due_at) SELECT seq + ?, ` + copiedValues + `, `
@@ -172,7 +174,7 @@ func (s session) apply(g *group, parkShift int64) (err error) {
 		}
 		args = append(args, g.seqs, g.names())
 		if g.parked {
-			return s.exec("{update {parked}} SET state = "+state+", place = "+place+", attempts = ?, strikes = ?, last_error = {text ?}, due_at = "+dueAt+
+			return s.exec("{update {parked}} SET created_at = CASE WHEN state = 'delayed' THEN due_at ELSE created_at END, state = "+state+", place = "+place+", attempts = ?, strikes = ?, last_error = {text ?}, due_at = "+dueAt+
 				" WHERE state <> 'discarded' AND "+isNamed, args...)
 		}
 		err = s.exec(park+state+", "+place+", ?, ?, {text ?}, "+dueAt+fromEvents, append([]any{parkShift}, args...)...)

@@ -14,6 +14,14 @@ type announcements struct {
 	byTopic map[string]map[string]time.Duration // how long each group remembers a message
 }
 
+func (a *announcements) withdraw(group string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, groups := range a.byTopic {
+		delete(groups, group)
+	}
+}
+
 // Announce implements [storeaccess.Group].
 func (g consumerGroup) Announce(topic string, remember time.Duration) {
 	a := &g.announced

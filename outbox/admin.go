@@ -20,6 +20,9 @@ type Groups interface {
 	Groups(ctx context.Context) ([]string, error)
 	// Group returns the tools for one's events, or an [ErrNoGroup]. There a forwarder is a consumer, and delivered means handled.
 	Group(ctx context.Context, name string) (Admin, error)
+	// RemoveGroup deletes a retired group with its subscriptions and all its events, and counts those.
+	// It refuses while one of its consumers runs.
+	RemoveGroup(ctx context.Context, name string) (int, error)
 }
 
 // Admin is what an operator can see and do. The dialects package implements it for SQL.
@@ -31,7 +34,7 @@ type Admin interface {
 	Status(ctx context.Context) (Status, error)
 	// Count counts the events that match.
 	Count(ctx context.Context, filter Filter) (Count, error)
-	// List returns up to limit matches after a cursor, oldest first and without payloads.
+	// List returns up to limit matches after a cursor, without payloads, and oldest first unless the filter says otherwise.
 	// The first cursor is zero. A page can be short, or empty, and still have a next.
 	List(ctx context.Context, filter Filter, cursor int64, limit int) (Page, error)
 	// Show returns the first match with its payload, or [ErrNotFound]. Without a state it looks at all.
@@ -40,13 +43,18 @@ type Admin interface {
 	Select(ctx context.Context, filter Filter, limit int) (Selection, error)
 	// Retry makes dead letters due now, with their attempts reset. The filter may name held events instead.
 	Retry(ctx context.Context, filter Filter) (int, error)
-	// Discard gives dead letters up for good. The filter may name held, waiting or delayed events instead.
-	// The forwarder that owns an event's key removes it, and unblocks the key.
+	// Discard gives dead letters up for good. The filter may name any other undelivered state instead. The forwarder that owns
+	// an event's key unblocks the key. One that has read the event drops it within a second, unless it has begun to publish it.
 	Discard(ctx context.Context, filter Filter) (int, error)
 	// Replay appends delivered events to their keys again, with the same IDs.
 	Replay(ctx context.Context, filter Filter) (int, error)
 	// Purge removes delivered events.
 	Purge(ctx context.Context, filter Filter) (int, error)
+	// Erase removes all events of exactly one key, in every state and without the help of a forwarder.
+	// It also takes those that arrive while it runs. As with Discard, a publish that has begun is not called back.
+	Erase(ctx context.Context, key Key) (int, error)
+	// Causes groups the dead and held events by topic and error. It returns the 50 largest groups, dead letters first.
+	Causes(ctx context.Context) ([]Cause, error)
 }
 
 // State is where an event stands.
@@ -78,73 +86,7 @@ func UndeliveredStates() []State { return []State{Pending, Waiting, Held, Dead} 
 func RetryableStates() []State { return []State{Dead, Held} }
 
 // DiscardableStates lists the states that [Admin.Discard] takes. The first is its default.
-func DiscardableStates() []State { return []State{Dead, Held, Waiting, Delayed} }
-
-// Count is a number of events. Counting stops at 100,000, and estimates the rest.
-type Count struct {
-	N         int64
-	Estimated bool
-}
-
-// Status sums an outbox up.
-type Status struct {
-	// Forwarders lists those that are alive.
-	Forwarders []string
-	// Partitions lists all partitions, in order.
-	Partitions []Partition
-	Counts     map[State]Count
-	// OldestAge is how long ago the oldest pending, held, waiting or dead event was stored.
-	OldestAge time.Duration
-	// Topics lists up to 20 topics that have undelivered events: the worst health first, and then the oldest.
-	Topics []TopicStatus
-	// MoreTopics is how many more were seen.
-	MoreTopics int
-}
-
-// TopicStatus sums up a topic's undelivered events. A state with over 10,000 events in the whole outbox is sampled:
-// its counts are estimates, an age can be too low, and a topic with few events in it can be missed.
-type TopicStatus struct {
-	Topic  string
-	Health TopicHealth
-	// Counts has those of the [UndeliveredStates] that the topic has events in.
-	Counts    map[State]Count
-	OldestAge time.Duration
-	// LastError is that of an event that shows the health, and empty if the topic is flowing or behind.
-	LastError string
-}
-
-// TopicHealth says how a topic's delivery goes.
-type TopicHealth string
-
-// The kinds of health, from the best to the worst. A topic has the worst that applies.
-const (
-	// TopicFlowing means that none of the others applies.
-	TopicFlowing TopicHealth = "flowing"
-	// TopicBehind means that an event is over a minute old, or that no forwarder runs.
-	TopicBehind TopicHealth = "behind"
-	// TopicSlow means that events are set aside because publishes take long.
-	TopicSlow TopicHealth = "slow"
-	// TopicFailing means that events have failed and are retried, or are set aside because others have.
-	TopicFailing TopicHealth = "failing"
-	// TopicHasDeadLetters means that events wait for an operator.
-	TopicHasDeadLetters TopicHealth = "dead"
-)
-
-// Owned counts the partitions of a forwarder. For "" it counts those that have no owner.
-func (s Status) Owned(forwarder string) (n int) {
-	for _, partition := range s.Partitions {
-		if partition.Owner == forwarder {
-			n++
-		}
-	}
-	return n
-}
-
-// Partition is a share of the keys, and its live owner if it has one.
-type Partition struct {
-	Partition int
-	Owner     string
-}
+func DiscardableStates() []State { return []State{Dead, Held, Waiting, Delayed, Pending} }
 
 // Filter selects the events of one state. Other zero fields match everything.
 type Filter struct {
@@ -154,6 +96,13 @@ type Filter struct {
 	// Key can name a type, an ID, or both.
 	Key       Key
 	EventType string
+	Topic     string
+	// TypeOrTopic matches either, for a search.
+	TypeOrTopic string
+	// Cause is the [Cause.Pattern] of the last error, for dead and held events.
+	Cause string
+	// NewestFirst turns the order of [Admin.List] round.
+	NewestFirst bool
 	// Since and Until bound the time of delivery or, before that, of storing. Until is exclusive.
 	Since, Until time.Time
 	// Only limits the matches to a selection, such as the events that a person has confirmed.
@@ -191,7 +140,8 @@ type Entry struct {
 	Seq   int64
 	State State
 	// Size counts the bytes of payload and metadata.
-	Size                         int
+	Size int
+	// For a delayed event that has been due, StoredAt can be when its delay ended.
 	StoredAt, DueAt, ProcessedAt time.Time
 	Attempts                     int
 	LastError                    string

@@ -27,6 +27,7 @@ var dialect = sqldialect.Dialect{
 	Inlines:         true,
 	DuplicateColumn: "Error 1060",
 	LockTimeout:     "Error 1205",
+	DeliverAt:       "in UTC, as UTC_TIMESTAMP(6) is and NOW() need not be",
 	MissingTable:    "Error 1146",
 	Macros: map[string]string{
 		"now":   "UTC_TIMESTAMP(6)",
@@ -52,6 +53,7 @@ var dialect = sqldialect.Dialect{
 		"claim":     "FOR UPDATE SKIP LOCKED",
 		"readonly":  "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only /*!80000 OR @@transaction_read_only */ /*M! OR @@tx_read_only */)",
 		"renew":     "ON DUPLICATE KEY UPDATE expires_at = VALUES(expires_at), cut_off = VALUES(cut_off)",
+		"misdated":  "(deliver_at < created_at - INTERVAL 1 MINUTE AND deliver_at > created_at - INTERVAL 13 HOUR)",
 		"idlelimit": "_ > 0",
 	},
 	CheckServer: checkServer,

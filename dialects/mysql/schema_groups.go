@@ -22,8 +22,9 @@ const movedGroupColumns = `
 	key_hash       INT UNSIGNED NOT NULL,
 	size           INT UNSIGNED NOT NULL,` + groupColumns
 
-// version3 has the tables of consumer groups.
+// version3 counts discards, and has the tables of consumer groups.
 var version3 = []string{
+	`ALTER TABLE {partitions} ADD COLUMN discards BIGINT NOT NULL DEFAULT 0`,
 	`CREATE TABLE IF NOT EXISTS {group_events} (
 	seq            BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
 	deliver_at     DATETIME(6),` + groupColumns + `,
@@ -58,6 +59,7 @@ var version3 = []string{
 	id             INT NOT NULL,
 	owner          VARBINARY(255) NOT NULL DEFAULT '',
 	token          BIGINT NOT NULL DEFAULT 0,
+	discards       BIGINT NOT NULL DEFAULT 0,
 	PRIMARY KEY (consumer_group, id)
 )` + tableOptions,
 	`CREATE TABLE IF NOT EXISTS {group_forwarders} (

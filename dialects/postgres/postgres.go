@@ -51,6 +51,7 @@ var dialect = sqldialect.Dialect{
 		"claim":     "FOR UPDATE SKIP LOCKED",
 		"readonly":  "(current_setting('transaction_read_only') = 'on')",
 		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at, cut_off = EXCLUDED.cut_off",
+		"misdated":  "FALSE",
 		"idlelimit": `CASE WHEN current_setting('idle_in_transaction_session_timeout') <> '0' THEN TRUE
 			ELSE set_config('idle_in_transaction_session_timeout', _::bigint::text, TRUE) <> '' END`,
 	},

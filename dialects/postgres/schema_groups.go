@@ -23,9 +23,10 @@ const movedGroupColumns = `
 
 const groupRetryQueue = `((consumer_group || CASE WHEN attempts = 0 THEN '/0' ELSE '/1' END || topic) COLLATE "C")`
 
-// version3 has the tables of consumer groups. The group is part of a key's type and of a queue's name, so that the lookups
-// by those have no condition on it. With one, stale statistics would let the planner take any index that has the group.
+// version3 counts discards, and has the tables of consumer groups. The group is part of a key's type and of a queue's name,
+// so that the lookups by those have no condition on it. With one, stale statistics could choose any index that has the group.
 var version3 = []string{
+	`ALTER TABLE {partitions} ADD COLUMN IF NOT EXISTS discards bigint NOT NULL DEFAULT 0`,
 	`CREATE TABLE IF NOT EXISTS {group_events} (
 	seq            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
 	deliver_at     timestamptz,` + groupColumns + `
@@ -57,6 +58,7 @@ var version3 = []string{
 	id             integer NOT NULL,
 	owner          text NOT NULL DEFAULT '',
 	token          bigint NOT NULL DEFAULT 0,
+	discards       bigint NOT NULL DEFAULT 0,
 	PRIMARY KEY (consumer_group, id)
 )`,
 	`CREATE TABLE IF NOT EXISTS {group_forwarders} (

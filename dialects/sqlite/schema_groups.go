@@ -6,8 +6,9 @@ const groupColumns = `
 
 const groupRetryQueue = `(consumer_group || CASE WHEN attempts = 0 THEN '/0' ELSE '/1' END || topic)`
 
-// version3 has the tables of consumer groups.
+// version3 counts discards, and has the tables of consumer groups.
 var version3 = []string{
+	`ALTER TABLE {partitions} ADD COLUMN discards INTEGER NOT NULL DEFAULT 0`,
 	`CREATE TABLE IF NOT EXISTS {group_events} (
 	seq            INTEGER PRIMARY KEY AUTOINCREMENT,` + groupColumns + `
 	key_hash       INTEGER NOT NULL AS (CASE WHEN aggregate_type = '' AND aggregate_id = '' THEN ` + hashOf("id") + `
@@ -55,6 +56,7 @@ var version3 = []string{
 	id             INTEGER NOT NULL,
 	owner          TEXT NOT NULL DEFAULT '',
 	token          INTEGER NOT NULL DEFAULT 0,
+	discards       INTEGER NOT NULL DEFAULT 0,
 	PRIMARY KEY (consumer_group, id)
 ) STRICT`,
 	`CREATE TABLE IF NOT EXISTS {group_forwarders} (

@@ -26,6 +26,7 @@ var dialect = sqldialect.Dialect{
 	Quote:           `"`,
 	MaxSet:          10_000,
 	DuplicateColumn: "duplicate column name",
+	DeliverAt:       "in microseconds since 1970",
 	MissingTable:    "no such table",
 	Macros: map[string]string{
 		"now":       now,
@@ -50,6 +51,7 @@ var dialect = sqldialect.Dialect{
 		"claim":     "",
 		"readonly":  "FALSE",
 		"renew":     "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, cut_off = excluded.cut_off",
+		"misdated":  "(deliver_at BETWEEN 1e8 AND 1e14 OR deliver_at BETWEEN 1e18 AND 4e18)",
 		"idlelimit": "_ > 0",
 	},
 	GroupMacros: map[string]string{"queue": groupRetryQueue},

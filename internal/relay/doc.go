@@ -17,7 +17,7 @@
 //  6. Every read sees every earlier outcome that parks or unblocks a key. One goroutine makes both (reader), and each
 //     settle raises the lease's revision, so a database that has lost one refuses the next read (Lease).
 //  7. Only the owner unblocks a key, by settling the event that holds it. The store then makes the next one due.
-//     An operator's retry or discard is a mark that the owner reads.
+//     An operator's retry or discard is a mark that the owner reads. Only a pending event, or all of a key, is deleted outright.
 //  8. An event is known by its position and its ID together (Identity). It stays known from its load until its outcome
 //     is in the store, and no read takes a known event again (holdings).
 //

@@ -13,6 +13,8 @@ type keyQueues struct {
 	turns  turns // has the queues whose first events can be published
 	closed []*keyQueue
 	failed int // counts the events that have failed before
+	// discards is the count of the last survey. An event that was read under another may be gone.
+	discards int64
 
 	topics   *topics
 	retries  *retries
@@ -56,6 +58,7 @@ func (k *keyQueues) add(record *Record) {
 		parkedIn = k.topics.get(record.Topic)
 	}
 	p := k.holdings.learn(&record.Ref, parkedIn)
+	record.discards = k.discards
 	k.buffer.add(record.Ref)
 	k.failed += min(record.Attempts, 1)
 	key := ownedKey{p, record.OrderKey()}
@@ -90,7 +93,7 @@ func (k *keyQueues) makeReady(q *keyQueue, granted bool) {
 	k.setSlow(q, false)
 	q.topic = k.topics.get(q.records[0].Topic)
 	switch {
-	case q.mustWithdraw():
+	case q.mustWithdraw(), q.records[0].discards != k.discards:
 		k.close(q, dropped)
 	case q.topic.restricted() && !granted && (q.records[0].Parked || !k.retries.grantNew(q.topic)):
 		k.setAside(q)

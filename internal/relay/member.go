@@ -145,6 +145,7 @@ func (m *member) survey(ctx context.Context) (Survey, error) {
 		}
 	}
 	m.scheduler.own(leases, m.lastBeat.Add(m.config.Lease), survey.Due)
+	m.scheduler.noteDiscards(survey.Discards)
 	m.report(len(leases))
 	m.ownsAll.Store(len(leases) == len(survey.Partitions))
 	return survey, nil

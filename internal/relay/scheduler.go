@@ -79,6 +79,17 @@ func (s *scheduler) own(leases []Lease, validUntil time.Time, due bool) {
 	s.startWorkerLocked()
 }
 
+// noteDiscards has all that is in memory read again if an operator has discarded anything. Publishes in flight go on.
+func (s *scheduler) noteDiscards(count int64) {
+	s.mu.Lock()
+	defer s.unlock()
+	if count != s.queues.discards {
+		s.queues.discards = count
+		s.holdings.generation++
+		s.queues.withdraw()
+	}
+}
+
 // giveUp drops all that was read under leases which the store has refused. The next survey brings back those that still hold.
 func (s *scheduler) giveUp(leases []Lease) {
 	s.mu.Lock()

@@ -92,6 +92,8 @@ type Survey struct {
 	Partitions []Partition
 	// Due reports whether a parked event is due within a second.
 	Due bool
+	// Discards changes whenever an operator has discarded or erased events.
+	Discards int64
 	// ReadOnly reports a connection that cannot write, such as one to a standby.
 	ReadOnly bool
 }
@@ -208,6 +210,8 @@ type Record struct {
 	Discard bool
 	// Unreadable says why the row makes no message.
 	Unreadable error
+	// discards is the count of the survey before it was read.
+	discards int64
 }
 
 // OrderKey is the key that orders the record: none if it is unordered.

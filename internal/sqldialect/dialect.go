@@ -36,6 +36,8 @@ type Dialect struct {
 	DuplicateColumn string
 	// LockTimeout, where a migration waits only briefly for a table, is part of the error when it gives up.
 	LockTimeout string
+	// DeliverAt says how that column must be written, where there is room for doubt.
+	DeliverAt string
 	// MissingTable is part of the error for a table that does not exist.
 	MissingTable string
 
@@ -60,6 +62,7 @@ type Dialect struct {
 	//	claim         the locking clause that skips locked rows
 	//	readonly      whether the session cannot or must not write
 	//	renew         the upsert clause that sets expires_at and cut_off
+	//	misdated      whether a pending event's deliver_at looks like a time in another zone or unit
 	//	idlelimit     true; where it can, it has the server end a transaction that is idle for _ milliseconds
 	Macros map[string]string
 	// GroupMacros replaces some of them for the tables of consumer groups, where an ID is any text.

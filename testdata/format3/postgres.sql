@@ -84,7 +84,8 @@ CREATE TABLE outbox_group_partitions (
     consumer_group text NOT NULL COLLATE pg_catalog."C",
     id integer NOT NULL,
     owner text DEFAULT ''::text NOT NULL,
-    token bigint DEFAULT 0 NOT NULL
+    token bigint DEFAULT 0 NOT NULL,
+    discards bigint DEFAULT 0 NOT NULL
 );
 
 CREATE TABLE outbox_group_received (
@@ -102,94 +103,94 @@ CREATE TABLE outbox_group_subscriptions (
     remember_micros bigint NOT NULL
 );
 
-INSERT INTO outbox_group_delivered VALUES (1, -596360858548812094, 30, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000000', 'orders', 'done', 'delivered', 'shop', 'application/octet-stream', '2027-01-02 03:04:05+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c64656c697665726564', '2027-01-02 16:42:29.204357+00');
+INSERT INTO outbox_group_delivered VALUES (1, -596360858548812094, 30, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000000', 'orders', 'done', 'delivered', 'shop', 'application/octet-stream', '2027-01-02 03:04:05+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c64656c697665726564', '2027-01-02 17:22:54.477811+00');
 
-INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (6, NULL, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000006', 'orders', 'Größe 🦆', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000006+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
-INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (7, NULL, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000007', 'orders', 'b ', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000007+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
-INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (8, NULL, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000008', 'orders', 'b', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000008+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
-INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (9, NULL, 'books', 'booksshop', '018f3a5e-7c1d-7b2a-9f00-000000000009', '', '', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000009+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
+INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (6, NULL, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000006', 'orders', 'Größe 🦆', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000006+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
+INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (7, NULL, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000007', 'orders', 'b ', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000007+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
+INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (8, NULL, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000008', 'orders', 'b', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000008+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
+INSERT INTO outbox_group_events OVERRIDING SYSTEM VALUE VALUES (9, NULL, 'books', 'booksshop', '018f3a5e-7c1d-7b2a-9f00-000000000009', '', '', 'pending', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000009+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c70656e64696e67');
 
-INSERT INTO outbox_group_forwarders VALUES ('books-1', 'books', '2027-01-02 16:42:34.158762+00', false);
+INSERT INTO outbox_group_forwarders VALUES ('books-1', 'books', '2027-01-02 17:22:59.446287+00', false);
 
-INSERT INTO outbox_group_parked VALUES (2, -3288560385575490173, 25, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000001', 'orders', 'Größe 🦆', 'held', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000001+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c68656c64', 'held', 0, 1, 1, 'refused 🚫', '2027-01-02 16:42:29.180571+00');
-INSERT INTO outbox_group_parked VALUES (3, -3288560385575490173, 28, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000002', 'orders', 'Größe 🦆', 'waiting', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000002+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c77616974696e67', 'waiting', 1, 0, 0, '', NULL);
-INSERT INTO outbox_group_parked VALUES (5, 7839122152927723038, 28, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000004', 'orders', 'b ', 'waiting', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000004+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c77616974696e67', 'waiting', 1, 0, 0, '', NULL);
-INSERT INTO outbox_group_parked VALUES (4, 7839122152927723038, 25, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000003', 'orders', 'b ', 'dead', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000003+00', '2027-01-02 16:42:29.156227+00', false, false, '{"tenant":"é\""}', '\x00ff275c64656164', 'dead', 0, 1, 1, 'refused 🚫', NULL);
+INSERT INTO outbox_group_parked VALUES (2, -3288560385575490173, 25, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000001', 'orders', 'Größe 🦆', 'held', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000001+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c68656c64', 'held', 0, 1, 1, 'refused 🚫', '2027-01-02 17:22:54.471084+00');
+INSERT INTO outbox_group_parked VALUES (3, -3288560385575490173, 28, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000002', 'orders', 'Größe 🦆', 'waiting', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000002+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c77616974696e67', 'waiting', 1, 0, 0, '', NULL);
+INSERT INTO outbox_group_parked VALUES (5, 7839122152927723038, 28, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000004', 'orders', 'b ', 'waiting', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000004+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c77616974696e67', 'waiting', 1, 0, 0, '', NULL);
+INSERT INTO outbox_group_parked VALUES (4, 7839122152927723038, 25, 'books', 'booksshoporders', '018f3a5e-7c1d-7b2a-9f00-000000000003', 'orders', 'b ', 'dead', 'shop', 'application/octet-stream', '2027-01-02 03:04:05.000003+00', '2027-01-02 17:22:54.443103+00', false, false, '{"tenant":"é\""}', '\x00ff275c64656164', 'dead', 0, 1, 1, 'refused 🚫', NULL);
 
-INSERT INTO outbox_group_partitions VALUES ('books', 0, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 1, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 2, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 3, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 4, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 5, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 6, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 7, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 8, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 9, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 10, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 11, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 12, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 13, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 14, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 15, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 16, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 17, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 18, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 19, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 20, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 21, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 22, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 23, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 24, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 25, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 26, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 27, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 28, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 29, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 30, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 31, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 32, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 33, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 34, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 35, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 36, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 37, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 38, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 39, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 40, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 41, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 42, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 43, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 44, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 45, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 46, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 47, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 48, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 49, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 50, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 51, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 52, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 53, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 54, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 55, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 56, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 57, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 58, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 59, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 60, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 61, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 62, 'books-1', 39060503787470849);
-INSERT INTO outbox_group_partitions VALUES ('books', 63, 'books-1', 39060503787470849);
+INSERT INTO outbox_group_partitions VALUES ('books', 0, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 1, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 2, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 3, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 4, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 5, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 6, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 7, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 8, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 9, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 10, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 11, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 12, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 13, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 14, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 15, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 16, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 17, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 18, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 19, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 20, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 21, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 22, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 23, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 24, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 25, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 26, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 27, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 28, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 29, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 30, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 31, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 32, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 33, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 34, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 35, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 36, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 37, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 38, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 39, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 40, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 41, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 42, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 43, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 44, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 45, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 46, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 47, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 48, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 49, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 50, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 51, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 52, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 53, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 54, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 55, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 56, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 57, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 58, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 59, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 60, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 61, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 62, 'books-1', 70513293902479361, 0);
+INSERT INTO outbox_group_partitions VALUES ('books', 63, 'books-1', 70513293902479361, 0);
 
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000001', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000002', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000003', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000004', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000006', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000007', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000008', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000009', 'books', 'shop', false, '2126-12-09 16:42:29.154413+00');
-INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000000', 'books', 'shop', true, '2126-12-09 16:42:29.154413+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000001', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000002', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000003', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000004', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000006', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000007', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000008', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000009', 'books', 'shop', false, '2126-12-09 17:22:54.442098+00');
+INSERT INTO outbox_group_received VALUES ('018f3a5e-7c1d-7b2a-9f00-000000000000', 'books', 'shop', true, '2126-12-09 17:22:54.466107+00');
 
 INSERT INTO outbox_group_subscriptions VALUES ('shop', 'books', 3153600000000000);
 
@@ -243,4 +244,5 @@ CREATE INDEX outbox_group_parked_by_state ON outbox_group_parked USING btree (st
 CREATE INDEX outbox_group_parked_first ON outbox_group_parked USING btree (aggregate_id, key_type) WHERE (place = 0);
 
 CREATE INDEX outbox_group_received_by_time ON outbox_group_received USING btree (expires_at);
+ALTER TABLE outbox_partitions ADD COLUMN discards bigint NOT NULL DEFAULT 0;
 INSERT INTO outbox_migrations VALUES (3, 1);

@@ -179,7 +179,7 @@ func (w *world) DeadLetter(m *outbox.Message) {
 
 // discard plays an operator who gives events up.
 func (w *world) discard() {
-	states := []outbox.State{outbox.Dead, outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed}
+	states := []outbox.State{outbox.Dead, outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Pending}
 	for dice := w.dice("operator"); w.stormy(); time.Sleep(upTo(dice, time.Second)) {
 		key := testenv.Event(strconv.Itoa(dice.IntN(24)), "").Key
 		_, _ = w.store.Discard(w.t.Context(), outbox.Filter{State: states[dice.IntN(len(states))], Key: key})

@@ -163,6 +163,7 @@ func (f *Fake) Survey(context.Context) (survey relay.Survey, _ error) {
 		}
 		survey.Partitions = append(survey.Partitions, partition)
 	}
+	survey.Discards = int64(len(f.discards))
 	survey.Due = slices.ContainsFunc(f.rows, func(row *fakeRow) bool { return row.scheduled() && time.Until(row.at) < time.Second })
 	return survey, nil
 }
@@ -215,7 +216,12 @@ func (f *Fake) Discard(_ context.Context, filter outbox.Filter) (int, error) {
 	defer f.lock()()
 	rows := f.matching(filter)
 	for _, row := range rows {
-		row.state, row.Attempts, f.discards[row.ID] = discarded, 0, true
+		f.discards[row.ID] = true
+		if !row.Parked {
+			f.rows = slices.DeleteFunc(f.rows, func(other *fakeRow) bool { return other == row })
+			continue
+		}
+		row.state, row.Attempts = discarded, 0
 		if row.place != behind {
 			row.at = time.Unix(0, 0)
 		}
