@@ -1,18 +1,15 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/internal/progress"
@@ -23,8 +20,10 @@ import (
 type bulkAction struct {
 	verb, past, short string
 	states            []outbox.State
-	destroys          bool
-	apply             func(outbox.Admin, context.Context, outbox.Filter) (int, error)
+	// statesByID, if set, are searched for events that are named by ID without a state.
+	statesByID []outbox.State
+	destroys   bool
+	apply      func(outbox.Admin, context.Context, outbox.Filter) (int, error)
 }
 
 func (a *app) replay() *cobra.Command {
@@ -42,12 +41,11 @@ func (a *app) purge() *cobra.Command {
 }
 
 func (a *app) bulk(action bulkAction) *cobra.Command {
-	var all, yes, dryRun bool
+	var all bool
 	cmd := &cobra.Command{Use: action.verb + " [EVENT_ID...]", Short: action.short}
 	chosen := a.addFilter(cmd, action.states...)
 	cmd.Flags().BoolVar(&all, "all", false, "take every event, without a filter")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "count the matches, and change nothing")
+	a.addConsent(cmd)
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
 		filter, err := chosen()
 		if err != nil {
@@ -60,14 +58,18 @@ func (a *app) bulk(action bulkAction) *cobra.Command {
 		switch {
 		case named && all:
 			return usageError("--all takes every %s; leave out either it, or the IDs and filters", a.scope.Events(1, filter.State))
-		case !named && !all && !dryRun:
+		case !named && !all && !a.dryRun:
 			return usageError("name events by ID, give a filter, or pass --all")
 		}
+		states := []outbox.State{filter.State}
+		if len(ids) > 0 && action.statesByID != nil && !cmd.Flag("state").Changed && filter.Cause == "" {
+			states = action.statesByID
+		}
 		return a.withAdmin(func(ctx context.Context, admin outbox.Admin, ids []string) error {
-			if dryRun {
-				return a.preview(ctx, admin, action, filter, ids)
+			if a.dryRun && len(ids) == 0 {
+				return a.preview(ctx, admin, action, filter)
 			}
-			return a.perform(ctx, admin, action, filter, ids, yes)
+			return a.perform(ctx, admin, action, choice{filter, states, ids})
 		})(cmd, ids)
 	}
 	return cmd
@@ -91,14 +93,7 @@ func refuseBlanks(cmd *cobra.Command, ids []string) error {
 	return nil
 }
 
-func (a *app) preview(ctx context.Context, admin outbox.Admin, action bulkAction, filter outbox.Filter, ids []string) error {
-	if len(ids) > 0 {
-		selected, err := a.selectEvents(ctx, admin, filter, ids)
-		if err != nil {
-			return err
-		}
-		filter.Only = &selected
-	}
+func (a *app) preview(ctx context.Context, admin outbox.Admin, action bulkAction, filter outbox.Filter) error {
 	total, err := admin.Count(ctx, filter)
 	if err != nil {
 		return err
@@ -107,24 +102,33 @@ func (a *app) preview(ctx context.Context, admin outbox.Admin, action bulkAction
 }
 
 // perform changes the events that match before it asks, and none that come to match later.
-func (a *app) perform(ctx context.Context, admin outbox.Admin, action bulkAction, filter outbox.Filter, ids []string, yes bool) error {
-	selected, err := a.selectEvents(ctx, admin, filter, ids)
+func (a *app) perform(ctx context.Context, admin outbox.Admin, action bulkAction, chosen choice) error {
+	selected, state, err := a.selectEvents(ctx, admin, chosen)
 	if err != nil {
 		return err
 	}
-	filter.Only = &selected
 	total := outbox.Count{N: int64(len(selected))}
-	if action.destroys && !yes && total.N > 0 {
-		if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, a.events(total, filter.State))); err != nil {
+	if a.dryRun {
+		return a.report("Would "+action.verb, total, state, true)
+	}
+	if action.destroys && total.N > 0 {
+		if err := a.confirm(ctx, fmt.Sprintf("%s %s for good?", action.verb, a.events(total, state))); err != nil {
 			return err
 		}
 	}
-	bar := a.progressBar(total)
-	done, err := action.apply(admin, progress.With(ctx, func(n int) { _ = bar.Set(n) }), filter)
-	if err != nil {
-		return errors.Join(fmt.Errorf("stopped after %d events: %w", done, err), bar.Clear())
+	bar, filter, done := a.progressBar(total), chosen.filter, 0
+	filter.Only = &selected
+	for _, filter.State = range chosen.states { // An event may have moved on to another of them.
+		n, err := action.apply(admin, progress.With(ctx, func(n int) { _ = bar.Set(done + n) }), filter)
+		done += n
+		if err != nil {
+			return errors.Join(fmt.Errorf("stopped after %d events: %w", done, err), bar.Clear())
+		}
+		if done == len(selected) {
+			break
+		}
 	}
-	return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, filter.State, false))
+	return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, state, false))
 }
 
 func (a *app) events(count outbox.Count, state outbox.State) string {
@@ -143,27 +147,9 @@ func (a *app) report(verb string, count outbox.Count, state outbox.State, dryRun
 	return err
 }
 
-func (a *app) confirm(ctx context.Context, question string) error {
-	fmt.Fprintf(a.stderr, "Really %s [y/N] ", question)
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // No answer is a no.
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return errors.New("nothing was changed; answer y, or pass --yes")
-}
-
 // progressBar shows only on a terminal, and only for more than a batch or two.
 func (a *app) progressBar(total outbox.Count) *progressbar.ProgressBar {
-	file, isFile := a.stderr.(*os.File)
 	return progressbar.NewOptions64(max(total.N, 1),
-		progressbar.OptionSetVisibility(total.N > 5000 && isFile && term.IsTerminal(int(file.Fd()))), progressbar.OptionSetWriter(a.stderr),
+		progressbar.OptionSetVisibility(total.N > 5000 && isTerminal(a.stderr)), progressbar.OptionSetWriter(a.stderr),
 		progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }

@@ -20,12 +20,14 @@ func (a *app) dead() *cobra.Command {
 		Use: "dead", Short: "List, show, retry and discard dead letters and other stuck events",
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.list(), a.show(), a.bulk(bulkAction{
+	cmd.AddCommand(a.list(), a.causes(), a.show(), a.bulk(bulkAction{
 		verb: "retry", past: "Queued for another attempt:", short: "Try events again, and then those that wait behind them",
 		states: outbox.RetryableStates(), apply: outbox.Admin.Retry,
 	}), a.bulk(bulkAction{
-		verb: "discard", past: "Discarded", short: "Give events up, and let those behind them go on",
+		verb: "discard", past: "Discarded", short: "Give events up, and let those behind them go on; an ID is found in any undelivered state",
 		states: outbox.DiscardableStates(), apply: outbox.Admin.Discard, destroys: true,
+		// In the order that an event can move, so that none slips past.
+		statesByID: []outbox.State{outbox.Delayed, outbox.Pending, outbox.Waiting, outbox.Held, outbox.Dead},
 	}))
 	return cmd
 }
@@ -59,18 +61,21 @@ func jsonOf(e outbox.Entry) entryJSON {
 
 func (a *app) list() *cobra.Command {
 	var (
-		limit int
-		after int64
+		limit  int
+		after  int64
+		newest bool
 	)
 	cmd := &cobra.Command{Use: "list", Short: "List dead letters, or the events of another state, oldest first", Args: cobra.NoArgs}
 	chosen := a.addFilter(cmd, outbox.Dead, outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Pending, outbox.Delivered)
 	cmd.Flags().IntVar(&limit, "limit", 100, "the most events to list, up to 10,000")
+	cmd.Flags().BoolVar(&newest, "newest", false, "list the newest first")
 	cmd.Flags().Int64Var(&after, "after", 0, "start after this position")
 	cmd.RunE = a.withAdmin(func(ctx context.Context, admin outbox.Admin, _ []string) error {
 		filter, err := chosen()
 		if err != nil {
 			return err
 		}
+		filter.NewestFirst = newest
 		listed, rows := []entryJSON{}, [][]string{{"ID", "EVENT", "AGGREGATE", "STORED", "ATTEMPTS", "ERROR"}}
 		for more := true; more; more = after != 0 && len(listed) < limit {
 			page, err := admin.List(ctx, filter, after, limit-len(listed))
@@ -98,6 +103,7 @@ func (a *app) list() *cobra.Command {
 }
 
 func (a *app) show() *cobra.Command {
+	var payloadTo name
 	cmd := &cobra.Command{
 		Use: "show EVENT_ID", Short: "Show an event of any state, with its error and payload", Args: cobra.ExactArgs(1),
 		RunE: a.withAdmin(func(ctx context.Context, admin outbox.Admin, args []string) error {
@@ -105,6 +111,9 @@ func (a *app) show() *cobra.Command {
 				return usageError("the event ID is empty")
 			}
 			e, err := admin.Show(ctx, outbox.Filter{ID: args[0]})
+			if err == nil && payloadTo != "" {
+				return a.writePayload(e, string(payloadTo))
+			}
 			var waiting outbox.Count
 			if err == nil && display.HoldsKey(e) {
 				waiting, err = admin.Count(ctx, outbox.Filter{State: outbox.Waiting, Key: e.Key})
@@ -116,6 +125,7 @@ func (a *app) show() *cobra.Command {
 		}),
 	}
 	a.addGroup(cmd)
+	cmd.Flags().Var(&payloadTo, "payload", "write only the payload, byte for byte, to a new `FILE`, or to the standard output for -")
 	return cmd
 }
 
@@ -130,7 +140,7 @@ func (a *app) printEntry(e outbox.Entry, waiting outbox.Count) error {
 		return a.printJSON(out)
 	}
 	rows := slices.DeleteFunc([][]string{
-		{"id", e.ID}, {"group", a.scope.Group}, {"state", a.scope.State(e.State)}, {"event", e.EventType}, {"aggregate", display.Key(e.Key)}, {"topic", e.Topic},
+		{"id", e.ID}, {"group", a.scope.Group}, {"state", a.scope.State(e.State)}, {"event", e.EventType}, {"aggregate", display.Key(e.Key)}, {"topic", quoteUnclear(e.Topic)},
 		{"stored", display.Time(e.StoredAt)}, {"due", display.Time(e.DueAt)}, {a.scope.State(outbox.Delivered), display.Time(e.ProcessedAt)},
 		{"attempts", strconv.Itoa(e.Attempts)}, {"error", e.LastError}, {"waiting behind", display.Count(waiting)}, {"content type", e.ContentType},
 	}, func(row []string) bool { return row[1] == "" })
@@ -140,6 +150,6 @@ func (a *app) printEntry(e outbox.Entry, waiting outbox.Count) error {
 	if err := a.printTable(rows...); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(a.stdout, "\n%s\n", display.Block(string(e.Payload)))
+	_, err := fmt.Fprintf(a.stdout, "\n%s\n", payloadText(e.Payload))
 	return err
 }

@@ -20,6 +20,10 @@ func (a *app) addFilter(cmd *cobra.Command, states ...outbox.State) func() (outb
 	flags.Var((*name)(&filter.Key.Type), "aggregate-type", "only events of this aggregate type")
 	flags.Var((*name)(&filter.Key.ID), "aggregate-id", "only events of this aggregate ID")
 	flags.Var((*name)(&filter.EventType), "event-type", "only events with this name")
+	flags.Var((*name)(&filter.Topic), "topic", "only events of this topic")
+	if slices.Contains(states, outbox.Dead) {
+		flags.Var((*name)(&filter.Cause), "cause", "only events whose error has this pattern, as \"dead causes\" prints it")
+	}
 	flags.Var((*instant)(&filter.Since), "since", "only events from this time on: 2027-01-31 14:00 (UTC), or 2h for that long ago")
 	flags.Var((*instant)(&filter.Until), "until", "only events before this time")
 	if len(states) > 1 {
@@ -42,20 +46,37 @@ func (a *app) addFilter(cmd *cobra.Command, states ...outbox.State) func() (outb
 	}
 }
 
-// selectEvents returns the events that match now, each once. If there are IDs, it takes only those, and each must be found.
-func (a *app) selectEvents(ctx context.Context, admin outbox.Admin, filter outbox.Filter, ids []string) (outbox.Selection, error) {
-	if len(ids) == 0 {
-		return admin.Select(ctx, filter, math.MaxInt)
+// choice is the events that match a filter in one of some states. If there are IDs, it is only those.
+type choice struct {
+	filter outbox.Filter
+	states []outbox.State
+	ids    []string
+}
+
+// undelivered stands for the state of events that are not all in the same.
+const undelivered outbox.State = "undelivered"
+
+// selectEvents returns the events that match now, each once, and their state. Each ID must be found.
+func (a *app) selectEvents(ctx context.Context, admin outbox.Admin, chosen choice) (selected outbox.Selection, state outbox.State, err error) {
+	filter := chosen.filter
+	if len(chosen.ids) == 0 {
+		selected, err = admin.Select(ctx, filter, math.MaxInt)
+		return selected, filter.State, err
 	}
-	var selected outbox.Selection
-	seen := map[outbox.Mark]bool{}
-	for _, filter.ID = range ids {
-		found, err := admin.Select(ctx, filter, math.MaxInt)
-		if err != nil {
-			return nil, err
+	seen, foundIn := map[outbox.Mark]bool{}, []outbox.State{}
+	for _, filter.ID = range chosen.ids {
+		var found outbox.Selection
+		for _, filter.State = range chosen.states {
+			marks, err := admin.Select(ctx, filter, math.MaxInt)
+			if err != nil {
+				return nil, "", err
+			}
+			if len(marks) > 0 {
+				found, foundIn = append(found, marks...), append(foundIn, filter.State)
+			}
 		}
 		if len(found) == 0 {
-			return nil, fmt.Errorf("%w: %s is not among the %s", outbox.ErrNotFound, filter.ID, a.scope.Events(0, filter.State))
+			return nil, "", fmt.Errorf("%w: %s is not among the %s", outbox.ErrNotFound, filter.ID, a.scope.Events(0, commonState(chosen.states)))
 		}
 		for _, mark := range found {
 			if !seen[mark] {
@@ -64,5 +85,12 @@ func (a *app) selectEvents(ctx context.Context, admin outbox.Admin, filter outbo
 			}
 		}
 	}
-	return selected, nil
+	return selected, commonState(foundIn), nil
+}
+
+func commonState(states []outbox.State) outbox.State {
+	if slices.Min(states) != slices.Max(states) {
+		return undelivered
+	}
+	return states[0]
 }

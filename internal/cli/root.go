@@ -30,10 +30,11 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	database string
-	config   dialects.Config
-	json     bool
-	scope    display.Scope
+	database    string
+	config      dialects.Config
+	json        bool
+	scope       display.Scope
+	yes, dryRun bool
 
 	started bool // the command line was understood
 	db      *sql.DB
@@ -47,7 +48,7 @@ func (a *app) root() *cobra.Command {
 
 A flag that is not given is read from the environment: --database from
 GORMBOX_DATABASE, and so on. That keeps passwords out of the process list.
-The flags that choose events, --group and --yes are never read from there.
+The flags that choose events, --group, --payload and --yes are never read from there.
 
 Exit codes: 1 failure, 2 wrong usage, 3 over a threshold, 4 no such event,
 group or subscription.`,
@@ -68,12 +69,15 @@ group or subscription.`,
 	flags.StringVar(&a.config.Prefix, "prefix", "outbox_", "the start of the tables' names")
 	flags.StringVar(&a.config.Schema, "schema", "", "the schema of the tables, if not the connection's")
 	flags.BoolVar(&a.json, "json", false, "write JSON, for scripts")
-	root.AddCommand(a.migrate(), a.forward(), a.status(), a.dead(), a.replay(), a.purge(), a.unsubscribe(), a.dashboard(), a.debezium())
+	root.AddCommand(a.migrate(), a.forward(), a.status(), a.dead(), a.replay(), a.purge(),
+		a.unsubscribe(), a.removeGroup(), a.dashboard(), a.debezium())
 	return root
 }
 
 // commandLineOnly are the flags that a forgotten variable must not set.
-var commandLineOnly = []string{"help", "version", "yes", "all", "group", "state", "aggregate-type", "aggregate-id", "event-type", "since", "until"}
+var commandLineOnly = []string{
+	"help", "version", "yes", "all", "group", "state", "aggregate-type", "aggregate-id", "event-type", "topic", "cause", "since", "until", "payload",
+}
 
 func variableOf(flag string) string {
 	return "GORMBOX_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))

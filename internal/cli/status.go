@@ -134,7 +134,7 @@ func topicRows(status outbox.Status) [][]string {
 	}
 	rows := [][]string{nil, append(header, "OLDEST", "LAST ERROR")}
 	for _, topic := range status.Topics {
-		row := []string{topic.Topic, string(topic.Health)}
+		row := []string{nameCell(topic.Topic), string(topic.Health)}
 		for _, state := range outbox.UndeliveredStates() {
 			row = append(row, display.Count(topic.Counts[state]))
 		}
