@@ -32,7 +32,11 @@ func (a *app) dead() *cobra.Command {
 	return cmd
 }
 
+// maxPage is the most events that a store lists at once.
+const maxPage = 10_000
+
 type entryJSON struct {
+	Group         string            `json:"group,omitempty"`
 	ID            string            `json:"id"`
 	Position      int64             `json:"position"`
 	State         outbox.State      `json:"state"`
@@ -46,6 +50,7 @@ type entryJSON struct {
 	ProcessedAt   time.Time         `json:"processed_at,omitzero"`
 	Attempts      int               `json:"attempts"`
 	Error         string            `json:"error,omitempty"`
+	BlockedBy     string            `json:"blocked_by,omitempty"`
 	Waiting       *int64            `json:"waiting,omitempty"`
 	Metadata      map[string]string `json:"metadata,omitempty"`
 	Payload       *string           `json:"payload,omitempty"`

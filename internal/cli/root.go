@@ -69,7 +69,7 @@ group or subscription.`,
 	flags.StringVar(&a.config.Prefix, "prefix", "outbox_", "the start of the tables' names")
 	flags.StringVar(&a.config.Schema, "schema", "", "the schema of the tables, if not the connection's")
 	flags.BoolVar(&a.json, "json", false, "write JSON, for scripts")
-	root.AddCommand(a.migrate(), a.forward(), a.status(), a.dead(), a.replay(), a.purge(),
+	root.AddCommand(a.migrate(), a.forward(), a.status(), a.find(), a.aggregate(), a.dead(), a.replay(), a.purge(), a.erase(),
 		a.unsubscribe(), a.removeGroup(), a.dashboard(), a.debezium())
 	return root
 }
