@@ -3,9 +3,11 @@ package display
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/gormbox/gormbox/outbox"
@@ -17,18 +19,38 @@ func Line(text string) string { return escape(text, "") }
 // Block is like Line, but keeps line breaks and tabs.
 func Block(text string) string { return escape(text, "\n\t") }
 
+// flag is an emoji whose region is spelled in unseen tag characters, as Scotland's is.
+var flag = regexp.MustCompile(`^\x{1F3F4}[\x{E0030}-\x{E0039}\x{E0061}-\x{E007A}]{3,6}\x{E007F}`)
+
 func escape(text, keep string) string {
-	var out strings.Builder
+	var (
+		out      strings.Builder
+		previous rune
+	)
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if invalid := r == utf8.RuneError && size == 1; !invalid && (strconv.IsGraphic(r) || strings.ContainsRune(keep, r)) {
-			out.WriteRune(r)
+		if r == '\U0001F3F4' {
+			size = max(size, len(flag.FindString(text)))
+		}
+		next, _ := utf8.DecodeRuneInString(text[size:])
+		invalid := r == utf8.RuneError && size == 1
+		if !invalid && (visible(r) || strings.ContainsRune(keep, r) || joins(previous, r, next)) {
+			out.WriteString(text[:size])
 		} else {
 			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
 		}
-		text = text[size:]
+		text, previous = text[size:], r
 	}
 	return out.String()
+}
+
+// visible takes in the emoji that are newer than Go's tables.
+func visible(r rune) bool { return strconv.IsGraphic(r) || r >= 0x1F000 && r <= 0x1FAFF }
+
+// joins reports whether r is a joiner or a non-joiner that shapes its neighbours, as in emoji and in Persian.
+func joins(previous, r, next rune) bool {
+	shaped := func(r rune) bool { return r > unicode.MaxLatin1 && r != utf8.RuneError && visible(r) }
+	return (r == '\u200d' || r == '\u200c') && shaped(previous) && shaped(next)
 }
 
 // Count groups the digits, and marks an estimate with a tilde.

@@ -8,10 +8,13 @@
 package dashboard
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"log/slog"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -22,8 +25,10 @@ type Config struct {
 	Authorize func(http.Handler) http.Handler
 	// HidePayloads leaves out payloads and metadata values.
 	HidePayloads bool
-	// ReadOnly refuses retry and discard.
+	// ReadOnly refuses every change.
 	ReadOnly bool
+	// Logger gets the errors of the database, which pages do not show. The default is [slog.Default].
+	Logger *slog.Logger
 }
 
 // Unprotected lets everybody in. Use it only behind something else that does not.
@@ -51,6 +56,8 @@ type Dashboard struct {
 	config  Config
 	guarded http.Handler
 	history history
+	// lastLogged is in Unix nanoseconds.
+	lastLogged atomic.Int64
 }
 
 // New returns a dashboard. It rejects changes that come from another site.
@@ -62,6 +69,7 @@ func New(admin outbox.Admin, config Config) (*Dashboard, error) {
 	if config.Authorize == nil {
 		return nil, errors.New("dashboard: set Config.Authorize to your own middleware, dashboard.BasicAuth or dashboard.Unprotected")
 	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
 	d := &Dashboard{admin: admin, config: config}
 	d.guarded = http.NewCrossOriginProtection().Handler(config.Authorize(http.HandlerFunc(d.route)))
 	return d, nil
@@ -78,32 +86,55 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *Dashboard) route(w http.ResponseWriter, r *http.Request) {
-	handle := map[string]func(*http.Request, scope) (page, error){
-		"": d.overview, "forwarders": d.forwarders, "events": d.events, "event": d.event,
+	handle, err := d.handlerOf(w, r)
+	if err != nil {
+		d.fail(w, r, page{}, err)
+		return
+	}
+	bound := briefly
+	if r.Method == http.MethodPost || r.URL.Query().Get("view") == "confirm" {
+		bound = d.whileAnswering
+	}
+	ctx, cancel := bound(r.Context())
+	defer cancel()
+	p, err := await(ctx, func() (page, error) {
+		in, err := d.scopeOf(ctx, r.URL.Query().Get("group"))
+		if err != nil {
+			return page{}, err
+		}
+		p, err := handle(r.WithContext(ctx), in)
+		p.Scope = in
+		return p, err
+	})
+	if err != nil {
+		d.fail(w, r, p, err)
+		return
+	}
+	d.respond(w, r, p)
+}
+
+type handler func(*http.Request, scope) (page, error)
+
+// handlerOf also reads a posted form.
+func (d *Dashboard) handlerOf(w http.ResponseWriter, r *http.Request) (handler, error) {
+	view := map[string]handler{
+		"": d.overview, "forwarders": d.forwarders, "events": d.events, "event": d.event, "payload": d.payload,
+		"search": d.search, "aggregate": d.aggregate, "causes": d.causes, "confirm": d.confirm,
 	}[r.URL.Query().Get("view")]
 	switch {
 	case r.Method == http.MethodPost && d.config.ReadOnly:
-		d.fail(w, scope{}, problem{http.StatusForbidden, "This dashboard is read-only."})
-		return
+		return nil, errReadOnly
 	case r.Method == http.MethodPost:
-		r.Body, handle = http.MaxBytesReader(w, r.Body, maxForm), d.act
+		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		if err := r.ParseForm(); err != nil {
+			return nil, problem{http.StatusBadRequest, "The form cannot be read."}
+		}
+		return d.act, nil
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD, POST")
-		d.fail(w, scope{}, problem{http.StatusMethodNotAllowed, "Use GET or POST."})
-		return
-	case handle == nil:
-		d.fail(w, scope{}, problem{http.StatusNotFound, "There is no such page."})
-		return
+		return nil, problem{http.StatusMethodNotAllowed, "Use GET or POST."}
+	case view == nil:
+		return nil, problem{http.StatusNotFound, "There is no such page."}
 	}
-	in, err := d.scopeOf(r.Context(), r.URL.Query().Get("group"))
-	if err != nil {
-		d.fail(w, scope{}, err)
-		return
-	}
-	p, err := handle(r, in)
-	if err != nil {
-		d.fail(w, in, err)
-		return
-	}
-	d.render(w, in, http.StatusOK, p)
+	return view, nil
 }

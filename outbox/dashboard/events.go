@@ -1,66 +1,29 @@
 package dashboard
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"context"
 	"html/template"
 	"net/http"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
-	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const (
-	pageSize       = 50
-	longestPayload = 64 << 10
-)
+const pageSize = 50
 
-// table is a list of events, with boxes to tick if they can be acted on.
-type table struct {
-	Scope      scope
-	Entries    []outbox.Entry
-	Selectable bool
-}
-
-// search is the filter of a list, as it travels in links and forms.
-type search struct{ outbox.Filter }
-
-func searchOf(values url.Values) search {
-	return search{outbox.Filter{
-		State: outbox.State(strings.ToLower(values.Get("state"))), ID: strings.TrimSpace(values.Get("id")),
-		Key: outbox.Key{Type: strings.TrimSpace(values.Get("type")), ID: values.Get("key")},
-	}}
-}
-
-// fields returns the search's values, apart from the state, by their names in links and forms.
-func (s search) fields() map[string]string {
-	return map[string]string{"id": s.ID, "type": s.Key.Type, "key": s.Key.ID}
-}
-
-// List links to a search in a state.
-func (s scope) List(of search, state outbox.State) template.URL {
-	values := url.Values{"view": {"events"}, "state": {string(state)}}
-	for name, value := range of.fields() {
-		values.Set(name, value)
-	}
-	return s.link(values)
-}
-
-// actions says which buttons a state has.
-type actions struct{ Retry, Discard bool }
-
-func (d *Dashboard) actionsFor(state outbox.State) actions {
-	if d.config.ReadOnly {
-		return actions{}
-	}
-	return actions{slices.Contains(outbox.RetryableStates(), state), slices.Contains(outbox.DiscardableStates(), state)}
+// eventList is a page of one state's events.
+type eventList struct {
+	Criteria criteria
+	// Wrong says what is wrong with the criteria.
+	Wrong string
+	Table table
+	// Total is nil if counting would take too long.
+	Total        *outbox.Count
+	Cursor, Next int64
+	Can          actions
 }
 
 func number(text string) int64 {
@@ -70,76 +33,59 @@ func number(text string) int64 {
 
 func (d *Dashboard) events(r *http.Request, in scope) (page, error) {
 	query := r.URL.Query()
-	s, cursor := searchOf(query), number(query.Get("after"))
-	s.State = cmp.Or(s.State, outbox.Dead)
-	found, err := in.admin.List(r.Context(), s.Filter, cursor, pageSize)
-	if trimmed := strings.TrimSpace(s.Key.ID); err == nil && len(found.Entries) == 0 && trimmed != s.Key.ID {
-		s.Key.ID = trimmed // A key can end in a space, but a pasted one more often does.
-		found, err = in.admin.List(r.Context(), s.Filter, cursor, pageSize)
+	list := &eventList{Criteria: criteriaOf(query), Cursor: number(query.Get("after"))}
+	list.Criteria.State = cmp.Or(list.Criteria.State, outbox.Dead)
+	list.Can = d.actionsFor(list.Criteria.State)
+	err := list.load(r.Context(), in, query.Encode())
+	key := &list.Criteria.Key
+	if err == nil && len(list.Table.Rows) == 0 && list.Next == 0 && key.ID != strings.TrimSpace(key.ID) {
+		key.ID = strings.TrimSpace(key.ID) // A key can end in a space, but a pasted one more often does.
+		err = list.load(r.Context(), in, query.Encode())
 	}
-	if err != nil {
-		return page{}, err
+	p := page{Template: "events", Title: "Events", Tab: "events", Data: list}
+	if wrong := problemOf(in, err); err != nil && wrong.status == http.StatusBadRequest {
+		list.Wrong, p.status = wrong.text, wrong.status
+		return p, nil
 	}
-	total, err := in.admin.Count(r.Context(), s.Filter)
-	can, notice := d.actionsFor(s.State), ""
-	for action, outcome := range map[string]string{"retry": "Queued for another attempt", "discard": "Discarded"} {
-		if query.Has(action) {
-			notice = fmt.Sprintf("%s: %d.", outcome, number(query.Get(action)))
-		}
-	}
-	return page{Template: "events", Title: "Events", Tab: "events", Data: struct {
-		Search       search
-		Table        table
-		Total        outbox.Count
-		Cursor, Next int64
-		Can          actions
-		Notice       string
-	}{s, table{in, found.Entries, can.Discard}, total, cursor, found.Next, can, notice}}, err
+	return p, err
 }
 
-func (d *Dashboard) event(r *http.Request, in scope) (page, error) {
-	named, err := decodeSelection(r.URL.Query()["event"])
-	if err != nil || len(named) != 1 {
-		return page{}, errBadSelection
-	}
-	entry, err := in.admin.Show(r.Context(), outbox.Filter{Only: &named})
+func (l *eventList) load(ctx context.Context, in scope, here string) error {
+	filter, err := l.Criteria.filter()
 	if err != nil {
-		return page{}, err
+		return err
 	}
-	behind := search{outbox.Filter{State: outbox.Waiting, Key: entry.Key}}
 	var (
-		waiting outbox.Page
-		total   outbox.Count
+		counting sync.WaitGroup
+		countErr error
 	)
-	if display.HoldsKey(entry) {
-		var countErr error
-		waiting, err = in.admin.List(r.Context(), behind.Filter, entry.Seq, 10)
-		total, countErr = in.admin.Count(r.Context(), behind.Filter)
-		err = errors.Join(err, countErr)
+	if filter.Cause == "" { // To count a cause reads every error.
+		l.Total = new(outbox.Count)
+		counting.Go(func() { *l.Total, countErr = in.Admin.Count(ctx, filter) })
 	}
-	return page{Template: "event", Title: display.Line(entry.EventType), Tab: "events", Data: struct {
-		outbox.Entry
-		Text        string
-		Cut         bool
-		Can         actions
-		Behind      table
-		BehindTotal outbox.Count
-		BehindLink  template.URL
-	}{
-		entry, readable(entry.Payload), len(entry.Payload) > longestPayload, d.actionsFor(entry.State),
-		table{Scope: in, Entries: waiting.Entries}, total, in.List(behind, outbox.Waiting),
-	}}, err
+	found, err := in.Admin.List(ctx, filter, l.Cursor, pageSize)
+	if err == nil {
+		l.Table, err = tableOf(ctx, in, found.Entries, here)
+	}
+	counting.Wait()
+	l.Next, l.Table.Selectable = found.Next, l.Can != actions{}
+	return cmp.Or(err, countErr)
 }
 
-// readable indents JSON without decoding it, so that no number is rounded.
-func readable(payload []byte) string {
-	payload = payload[:min(len(payload), longestPayload)]
-	// Indenting deep nesting would take the square of its size.
-	if shallow := bytes.Count(payload, []byte("["))+bytes.Count(payload, []byte("{")) < 500; shallow {
-		var indented bytes.Buffer
-		if json.Indent(&indented, payload, "", "  ") == nil {
-			payload = indented.Bytes()
-		}
+// causeRow is a line of the failures.
+type causeRow struct {
+	outbox.Cause
+	Criteria criteria
+	List     template.URL
+	Can      actions
+}
+
+func (d *Dashboard) causes(r *http.Request, in scope) (page, error) {
+	causes, err := in.Admin.Causes(r.Context())
+	var rows []causeRow
+	for _, cause := range causes {
+		c := criteriaFor(cause.Filter())
+		rows = append(rows, causeRow{cause, c, in.List(c, c.State), d.actionsFor(c.State)})
 	}
-	return display.Block(string(payload))
+	return page{Template: "causes", Title: "Failures", Tab: "causes", Data: rows}, err
 }

@@ -38,8 +38,8 @@ type groupList struct {
 	Rows []groupRow
 	// Trouble is a sentence about those that need an operator.
 	Trouble string
-	// Err does not fail the page, which is first of all the outbox's.
-	Err error
+	// Failed does not fail the page, which is first of all the outbox's.
+	Failed bool
 }
 
 type groupRow struct {
@@ -50,18 +50,23 @@ type groupRow struct {
 
 // listGroups puts those that need an operator first.
 func (d *Dashboard) listGroups(ctx context.Context) groupList {
+	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	defer cancel()
 	names, err := d.sampleGroups(ctx)
+	if err != nil {
+		d.logFailure(err)
+	}
 	var (
 		first, rest []groupRow
 		troubled    []string
 	)
 	for _, name := range names {
-		row := groupRow{scope{Scope: display.Scope{Group: name}}, d.history.latestOf(name)}
+		row := groupRow{scopeNamed(name), d.history.latestOf(name)}
 		if row.Last.Health.Level == display.Critical {
 			first, troubled = append(first, row), append(troubled, name)
 		} else {
 			rest = append(rest, row)
 		}
 	}
-	return groupList{slices.Concat(first, rest), display.TroubledGroups(troubled), err}
+	return groupList{slices.Concat(first, rest), display.TroubledGroups(troubled), err != nil}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gormbox/gormbox/internal/display"
+	"github.com/gormbox/gormbox/internal/lookup"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -20,9 +21,7 @@ const (
 // Run takes samples for the charts until ctx ends. Without it they cover only the time that somebody was looking.
 func (d *Dashboard) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		// The overview shows the errors.
-		_, _ = d.status(ctx, scope{admin: d.admin})
-		_, _ = d.sampleGroups(ctx)
+		d.sample(ctx)
 		select {
 		case <-ctx.Done():
 		case <-time.After(sampleInterval):
@@ -30,9 +29,18 @@ func (d *Dashboard) Run(ctx context.Context) {
 	}
 }
 
+// sample leaves errors to the overview. Its time limit frees it from a connection that hangs.
+func (d *Dashboard) sample(ctx context.Context) {
+	const longest = 30 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
+	_, _ = d.status(ctx, scope{lookup.Source{Admin: d.admin}})
+	_, _ = d.sampleGroups(ctx)
+}
+
 // status also keeps a sample.
 func (d *Dashboard) status(ctx context.Context, in scope) (outbox.Status, error) {
-	status, err := in.admin.Status(ctx)
+	status, err := in.Admin.Status(ctx)
 	if err == nil {
 		d.history.add(in.Scope, status)
 	}
@@ -67,13 +75,15 @@ func (d *Dashboard) overview(r *http.Request, in scope) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	var trouble []outbox.Entry
+	trouble := table{Scope: in}
 	for _, state := range []outbox.State{outbox.Dead, outbox.Held} {
-		found, err := in.admin.List(r.Context(), outbox.Filter{State: state}, 0, 5)
+		found, err := in.Admin.List(r.Context(), outbox.Filter{State: state}, 0, 5)
 		if err != nil {
 			return page{}, err
 		}
-		trouble = append(trouble, found.Entries...)
+		for _, entry := range found.Entries {
+			trouble.Rows = append(trouble.Rows, row{Entry: entry})
+		}
 	}
 	var groups groupList
 	if in.Group == "" {
@@ -89,7 +99,7 @@ func (d *Dashboard) overview(r *http.Request, in scope) (page, error) {
 	}{status, in.HealthOf(status), []chart{
 		chartOf(samples, "Backlog", func(s sample) int64 { return s.backlog }, func(n int64) string { return display.Count(outbox.Count{N: n}) }),
 		chartOf(samples, "Lag: age of the oldest event", func(s sample) int64 { return int64(s.lag) }, func(n int64) string { return display.Age(time.Duration(n)) }),
-	}, table{Scope: in, Entries: trouble}, groups}}, nil
+	}, trouble, groups}}, nil
 }
 
 // colours is how many the style sheet has for forwarders.

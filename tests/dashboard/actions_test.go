@@ -17,9 +17,12 @@ import (
 	"github.com/gormbox/gormbox/tests/testenv"
 )
 
-const discardAll = "action=discard-all&state=dead&id=&type=&key="
+// allDead is the field of a form that means all dead letters.
+var allDead = "&filter=" + url.QueryEscape("cause=&id=&key=&name=&since=&state=dead&topic=&type=&until=")
 
-var input = regexp.MustCompile(`<input type="\w+" name="(\w+)" value="([^"]*)"`)
+var discardAll = "action=discard-all" + allDead
+
+var input = regexp.MustCompile(`<input type="\w+" name="(action|back|event|filter|group|state)" value="([^"]*)"`)
 
 // inputs returns the hidden fields and the boxes of a page.
 func inputs(t *testing.T, admin outbox.Admin, query, form string) (url.Values, string) {
@@ -107,7 +110,7 @@ func TestLinksAndBoxesMeanOneEvent(t *testing.T) {
 		exec("UPDATE outbox_parked SET seq = 3 WHERE seq = 1")
 		for _, state := range []string{"pending", "dead"} {
 			_, list := inputs(t, o, "view=events&state="+state, "")
-			link := regexp.MustCompile(`view=event&amp;event=[\w-]+`).FindString(list)
+			link := regexp.MustCompile(`event=[\w-]+&amp;view=event`).FindString(list)
 			shown, _ := inputs(t, o, html.UnescapeString(link), "")
 			require.Equal(t, state, shown.Get("state"))
 		}

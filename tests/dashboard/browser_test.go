@@ -8,6 +8,8 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
@@ -26,7 +28,7 @@ var screenshots = flag.String("screenshots", "", "a folder for pictures of the p
 
 type step = chromedp.Action[chromedp.Void]
 
-// browser is Chromium, and the URL of a dashboard that is mounted under a prefix.
+// browser is Chromium, and the URL of a dashboard that is mounted under a prefix, behind a TLS proxy.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
@@ -34,11 +36,15 @@ type browser struct {
 }
 
 func browse(t *testing.T, admin outbox.Admin) browser {
-	board, err := dashboard.New(admin, dashboard.Config{Authorize: dashboard.Unprotected})
+	board, err := dashboard.New(admin, dashboard.Config{Authorize: dashboard.Unprotected, Logger: testenv.Quiet})
 	require.NoError(t, err)
 	mux := http.NewServeMux()
 	mux.Handle("/ops/outbox/", http.StripPrefix("/ops/outbox", board))
-	server := httptest.NewServer(mux)
+	backend := httptest.NewServer(mux)
+	t.Cleanup(backend.Close)
+	address, err := url.Parse(backend.URL)
+	require.NoError(t, err)
+	server := httptest.NewTLSServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(address) }})
 	t.Cleanup(server.Close)
 
 	chromium := testenv.Tool(t, "chromium", "usr/lib/chromium/chromium")
@@ -46,7 +52,7 @@ func browse(t *testing.T, admin outbox.Admin) browser {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromium.Path), chromedp.Env(chromium.Env...), chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true), chromedp.Flag("ignore-certificate-errors", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(cancel)
 	ctx, _ = chromedp.NewContext(ctx)
@@ -65,7 +71,7 @@ func read[T any](b browser, action chromedp.Action[T]) T {
 }
 
 func see(text string) step {
-	return chromedp.WaitVisible(chromedp.Search(fmt.Sprintf(`//*[ancestor::main and contains(text(), %q)]`, text)))
+	return chromedp.WaitVisible(chromedp.Search(fmt.Sprintf(`//*[ancestor::body and not(self::script) and text()[contains(., %q)]]`, text)))
 }
 
 func click(selector chromedp.CSS) step { return chromedp.Click(selector) }
@@ -87,7 +93,7 @@ func TestOperatorRepairsAnIncident(t *testing.T) {
 
 	b.do(click("a[rel=next]"), see("First page"), click("#tick-all"), click("button[value=discard]"), see("Discard 9 dead events?"))
 	testenv.AwaitCount(t, o, outbox.Dead, 59)
-	b.do(click("button[name=confirmed]"), see("Discarded: 9."), click("button[value=retry-all]"), see("No dead events"))
+	b.do(click("button[name=confirmed]"), see("Discarded: 9."), see("No more dead events"), click(`.tabs a[aria-current]`), click("button[value=retry-all]"), see("No dead events"))
 
 	testenv.AwaitCount(t, o, outbox.Waiting, 0)
 	b.do(click(".brand"), see("Events are flowing"))
@@ -139,7 +145,7 @@ func takeScreenshots(t *testing.T) {
 	dead, err := o.Show(t.Context(), outbox.Filter{State: outbox.Dead})
 	require.NoError(t, err)
 	for name, query := range map[string]string{
-		"overview": "", "events": "?view=events&state=waiting", "forwarders": "?view=forwarders", "event": fmt.Sprint("?view=event&seq=", dead.Seq),
+		"overview": "", "events": "?view=events&state=waiting", "forwarders": "?view=forwarders", "aggregate": "?view=aggregate&type=orders&key=" + dead.Key.ID,
 	} {
 		shoot(name, query)
 	}

@@ -51,6 +51,9 @@ func request(t *testing.T, admin outbox.Admin, config dashboard.Config, query, f
 		change(r)
 	}
 	board.ServeHTTP(w, r)
+	if next := w.Header().Get("Location"); strings.Contains(next, "view=confirm") {
+		return request(t, admin, config, next[1:], "", prepare...)
+	}
 	return w.Code, w.Body.String()
 }
 
@@ -73,16 +76,16 @@ func TestGuards(t *testing.T) {
 	require.Equal(t, http.StatusUnauthorized, status(dashboard.Config{Authorize: dashboard.BasicAuth("ops", "")}, "", login("")))
 	require.Equal(t, http.StatusForbidden, status(guarded, discard, login("pw"), func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "cross-site") }))
 	require.Equal(t, http.StatusForbidden, status(dashboard.Config{ReadOnly: true}, discard))
-	require.Equal(t, http.StatusOK, status(dashboard.Config{}, "action=discard-all&state=dead&id=&type=&key="), "it asks first")
+	require.Equal(t, http.StatusOK, status(dashboard.Config{}, discardAll), "it asks first")
 	for _, form := range []string{
-		"action=discard&state=dead&confirmed=", "action=discard&state=dead&confirmed=&event=", "action=discard&state=dead&confirmed=&event=AAAA",
-		"action=discard&state=dead&confirmed=&seq=1", "action=discard-all&state=dead&id=&type=&key=&confirmed=", "action=drop&state=dead",
-		"action=retry-all&state=pending&id=&type=&key=", "action=retry-all&id=&type=&key=", "action=retry-all&state=&id=&type=&key=",
-		"action=retry-all&state=dead&id=&type=", "action=retry-all&state=dead&id=+&type=&key=", "action=retry-all&state=dead&id=&type=&key=&key=7",
-		"action=retry-all&state=dead&id=&type=&key=%zz",
+		"action=discard&state=dead&confirmed=&event=", "action=discard&state=dead&confirmed=&event=AAAA", "action=discard&event=AgAAAAAAAAAA",
+		discardAll + "&confirmed=", "action=drop&state=dead", "action=replay-all" + allDead, "action=erase&confirmed=" + allDead,
+		"action=retry-all&state=dead", "action=retry-all&filter=state%3Ddead", "action=retry-all" + allDead + allDead, "action=retry-all" + allDead + "%zz",
+		"action=retry-all" + strings.Replace(allDead, "dead", "pending", 1), "action=retry-all" + strings.Replace(allDead, "id%3D", "id%3D%2B", 1),
 	} {
 		require.Equal(t, http.StatusBadRequest, status(dashboard.Config{}, form), form)
 	}
+	require.Equal(t, http.StatusSeeOther, status(dashboard.Config{}, "action=discard&state=dead&confirmed="), "none is ticked")
 	testenv.AwaitCount(t, o, outbox.Dead, 1)
 }
 
@@ -93,23 +96,53 @@ func TestPages(t *testing.T) {
 		status int
 		text   string
 	}{
-		"":                              {200, "Dead letters need a retry"},
-		"view=forwarders":               {200, "0 of 1 without an owner"},
-		"view=events&key=+2+":           {200, "1 found"},
-		"view=events&state=Held":        {200, "No held events"},
-		"view=events&id=nonsense":       {200, "No dead events"},
-		"view=events&state=<i>":         {400, "&lt;i&gt;"},
-		first:                           {200, "9007199254740993"},
-		"view=event&seq=1":              {400, "does not name its events"},
-		"view=event&event=AgAAAAAAAAAA": {404, "does not hold this event"},
-		"view=other":                    {404, "no such page"},
+		"":                                 {200, "Dead letters need a retry"},
+		"view=forwarders":                  {200, "0 of 1 without an owner"},
+		"view=events&key=+2+":              {200, "1 found"},
+		"view=events&state=Held":           {200, "No held events"},
+		"view=events&id=nonsense":          {200, "No dead events"},
+		"view=events&state=<i>":            {400, "&lt;i&gt;"},
+		first:                              {200, "9007199254740993"},
+		"view=event&seq=1":                 {400, "does not name its events"},
+		"view=event&event=AgAAAAAAAAAA":    {404, "does not hold this event"},
+		"view=events&since=soonish":        {400, `value="soonish"`},
+		"view=events&since=1h&until=2h":    {400, "must be earlier"},
+		"view=search&q=<b>":                {200, "No event in any state"},
+		"view=search&q=+":                  {200, "Type an event ID"},
+		"view=causes":                      {200, "3 events"},
+		"view=aggregate":                   {400, "name an aggregate"},
+		"view=aggregate&type=orders&key=1": {200, "Waits for the dead event"},
+		"view=other":                       {404, "no such page"},
 	} {
 		status, body := request(t, o, dashboard.Config{}, query, "")
 		require.Equal(t, want.status, status, query)
 		require.Contains(t, body, want.text)
 		require.NotRegexp(t, "<img|<b>|\u202e|https?://", body)
 	}
-	_, body := request(t, o, dashboard.Config{HidePayloads: true}, first, "")
-	require.Contains(t, body, "tenant")
+	for _, query := range []string{first, first + "&as=hex"} {
+		_, body := request(t, o, dashboard.Config{HidePayloads: true}, query, "")
+		require.Contains(t, body, "tenant")
+		require.NotRegexp(t, "secret|7b 22|Download", body)
+	}
+	status, body := request(t, o, dashboard.Config{HidePayloads: true}, strings.Replace(first, "view=event", "view=payload", 1), "")
+	require.Equal(t, http.StatusForbidden, status)
 	require.NotContains(t, body, "secret")
+	for _, query := range []string{first, "view=causes", "view=events", "view=aggregate&type=orders&key=1"} {
+		_, body := request(t, o, dashboard.Config{ReadOnly: true}, query, "")
+		require.NotContains(t, body, `name="action"`)
+	}
+}
+
+func TestLargeBinaryPayloadIsWhole(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, payload := d.Outbox(t), "\n\x00\xff"+strings.Repeat("x", 1<<20-4)+"!"
+		require.NoError(t, o.Put(t.Context(), testenv.Event("1", payload)))
+		event := "&event=" + boxes(t, o, "view=events&state=pending")[0]
+		_, body := request(t, o, dashboard.Config{}, "view=payload"+event, "")
+		require.True(t, body == payload)
+		_, body = request(t, o, dashboard.Config{}, "view=event"+event, "")
+		require.Contains(t, body, "00000000  0a 00 ff 78")
+		_, body = request(t, o, dashboard.Config{}, "view=event&as=hex&from=1048560"+event, "")
+		require.Regexp(t, "000ffff0  (78 ){15}21", body)
+	})
 }

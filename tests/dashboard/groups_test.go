@@ -7,6 +7,7 @@ import (
 	"html"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -81,6 +82,8 @@ func TestOperatorRepairsAGroup(t *testing.T) {
 	b.do(click("button[value=discard]"), see("Discard 1 dead event of the group books?"), click("button[name=confirmed]"), see("Discarded: 1."))
 	b.do(click("button[value=retry-all]"), see("Queued for another attempt: 2."), see("No dead events of the group books"))
 	testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Delivered, 5)
+	b.do(click(`.tabs a[href*=delivered]`), see("5 found"), click("td input"), click("button[value=replay]"), see("Send 1 handled event of the group books again?"),
+		click("button[name=confirmed]"), see("Queued to go again: 1."))
 	b.do(click(".brand"), see("The consumer group mail needs attention"))
 	testenv.AwaitCount(t, groupOf(t, o, "mail"), outbox.Dead, 3)
 }
@@ -95,20 +98,20 @@ func TestLinksAndFormsKeepTheGroup(t *testing.T) {
 		o, _ := troubledGroups(t, d)
 		ticked := boxes(t, o, "group=books&view=events")
 		for query, form := range map[string]string{
-			"": "", "view=forwarders": "", "view=events&after=1": "", "view=events&id=any+text": "", "view=event&event=" + ticked[0]: "",
+			"": "", "view=forwarders": "", "view=causes": "", "view=events&after=1": "", "view=events&id=any+text": "", "view=event&event=" + ticked[0]: "",
 			"view=": discardAll + "&group=books",
 		} {
 			_, body := inputs(t, o, "group=books&"+query, form)
-			for _, match := range target.FindAllStringSubmatch(body, -1)[1:] { // The first leads home.
+			for _, match := range target.FindAllStringSubmatch(body, -1)[2:] { // The first two skip the header, and lead home.
 				require.Contains(t, html.UnescapeString(match[1]), "group=books", query)
 			}
 			for _, form := range htmlForm.FindAllString(body, -1) {
 				require.Contains(t, form, `name="group" value="books"`, query)
 			}
-			require.NotRegexp(t, `>[^<]*([Ff]orwarder|[Dd]elivered)`, body[strings.Index(body, "<body>"):], query)
+			require.NotRegexp(t, `>[^<]*([Ff]orwarder|[Dd]elivered)`, body[strings.Index(body, "<body"):], query)
 		}
 
-		const retryAll = "action=retry-all&state=dead&id=&type=&key="
+		retryAll := "action=retry-all" + allDead
 		for _, c := range []struct {
 			query, form string
 			status      int
@@ -124,6 +127,21 @@ func TestLinksAndFormsKeepTheGroup(t *testing.T) {
 		require.Contains(t, html.UnescapeString(body), `["books" "mail"]`)
 		status, _ := request(t, struct{ outbox.Admin }{o}, dashboard.Config{}, "group=books", "")
 		require.Equal(t, http.StatusNotFound, status)
+	})
+}
+
+func TestAggregateIsErasedEverywhere(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, _ := troubledGroups(t, d)
+		page, body := inputs(t, o, "view=aggregate&type=orders&key=1", "")
+		require.Equal(t, 2, strings.Count(body, "The topic <code>orders</code> is blocked by the dead event"))
+		form, body := inputs(t, o, "", "action=erase&filter="+url.QueryEscape(page.Get("filter")))
+		require.Contains(t, body, "Consumer group mail: 2")
+		submit(t, o, form.Encode()+"&confirmed=")
+		for _, group := range []string{"books", "mail"} {
+			testenv.AwaitCount(t, groupOf(t, o, group), outbox.Dead, 2)
+			testenv.AwaitCount(t, groupOf(t, o, group), outbox.Waiting, 2)
+		}
 	})
 }
 
