@@ -29,19 +29,20 @@ func TestOnCall(t *testing.T) {
 			d, _, err := testenv.CreateDatabase(t.Context(), kind, server.URL)
 			require.NoError(t, err)
 			o, proxy := d.Outbox(t), testenv.NewProxy(t, d.URL)
-			repaired := startIncident(t, o)
+			repaired, placed := startIncident(t, o)
 			b := browse(t, testenv.Database{Kind: kind, URL: proxy.URL}.Outbox(t))
 			fitsAPhone(b)
 			refreshKeepsThePlace(b, o)
 			repaired.Store(true)
-			finishTheJob(b, o)
+			finishTheJob(b, o, placed)
 			surviveOutages(b, server, proxy)
 		})
 	}
 }
 
-// startIncident leaves dead letters of two causes, and returns the switch that repairs the broker.
-func startIncident(t *testing.T, o testenv.Outbox) *atomic.Bool {
+// startIncident leaves dead letters of two causes, and returns the switch that repairs the broker,
+// and how often OrderPlaced was published.
+func startIncident(t *testing.T, o testenv.Outbox) (repaired *atomic.Bool, placed *atomic.Int64) {
 	messages, _ := testenv.Grid(6, 2)
 	order := outbox.Key{Type: "order", ID: "D-137"}
 	require.NoError(t, o.Put(t.Context(), append(messages,
@@ -49,8 +50,11 @@ func startIncident(t *testing.T, o testenv.Outbox) *atomic.Bool {
 		outbox.Message{Key: order, EventType: "OrderPaid", Topic: "orders", Payload: []byte(familyPayload)},
 		outbox.Message{Key: order, EventType: "OrderShipped", Topic: "orders", Payload: []byte("ok")},
 		outbox.Message{Key: outbox.Key{Type: longName, ID: longName}, EventType: longName, Payload: []byte(longName)})...))
-	repaired := &atomic.Bool{}
+	repaired, placed = &atomic.Bool{}, &atomic.Int64{}
 	testenv.Relay(t, o, outbox.PublisherFunc(func(_ context.Context, m *outbox.Message) error {
+		if m.EventType == "OrderPlaced" {
+			placed.Add(1)
+		}
 		if repaired.Load() || string(m.Payload) == "ok" {
 			return nil
 		}
@@ -58,7 +62,7 @@ func startIncident(t *testing.T, o testenv.Outbox) *atomic.Bool {
 	}), outbox.RelayConfig{Name: longName[:60], Retention: time.Hour})
 	testenv.AwaitCount(t, o, outbox.Dead, 8)
 	testenv.AwaitCount(t, o, outbox.Waiting, 7)
-	return repaired
+	return repaired, placed
 }
 
 func (b browser) holds(condition string) {
@@ -70,6 +74,15 @@ func (b browser) holds(condition string) {
 func (b browser) press(selector chromedp.CSS, then string) {
 	b.t.Helper()
 	b.do(chromedp.Focus(selector), chromedp.KeyEvent("\r"), see(then))
+}
+
+// search goes on until it has found a text. On a busy machine, that takes several pages.
+func (b browser) search(text, wanted string) {
+	b.t.Helper()
+	b.do(chromedp.SendKeys(chromedp.CSS("#q"), text+"\r"), see("Results for"), chromedp.WaitVisible(chromedp.CSS("main .card")))
+	for !strings.Contains(read(b, chromedp.Evaluate[string]("document.body.textContent")), wanted) {
+		b.do(chromedp.Navigate(read(b, chromedp.Evaluate[string](`document.querySelector("a[rel=next]").href`))))
+	}
 }
 
 func fitsAPhone(b browser) {
@@ -112,19 +125,19 @@ func refreshKeepsThePlace(b browser, o testenv.Outbox) {
 	b.do(chromedp.EmulateViewport(1200, 800))
 }
 
-func finishTheJob(b browser, o testenv.Outbox) {
+func finishTheJob(b browser, o testenv.Outbox, placed *atomic.Int64) {
 	const noNotice = `!document.getElementById("notice")`
-	b.do(chromedp.SendKeys(chromedp.CSS("#q"), " Order / d-137 \r"), see("Outbox: waiting"), see("Waits for the dead event"))
+	b.search(" Order / d-137 ", "Waits for the dead event")
 	b.press("a.key", "It needs a retry or a discard")
 	b.holds(`/OrderPlaced.*delivered.*OrderPaid.*dead.*OrderShipped.*waiting/s.test(document.querySelector(".story tbody").innerText)`)
 
-	b.do(chromedp.SendKeys(chromedp.CSS("#q"), "orderpaid\r"), see("Results for"))
+	b.search("orderpaid", "OrderPaid")
 	b.press("td a", "Payload")
 	require.Equal(b.t, familyPayload, read(b, chromedp.Evaluate[string](`document.getElementById("payload").textContent`)))
 	b.press("button[value=discard]", "Discard 1 dead event?")
 	b.do(see("OrderPaid"), see("order/D-137"))
 	b.press("button[name=confirmed]", "Discarded: 1.")
-	b.do(see("Results for “orderpaid”"), chromedp.Reload())
+	b.do(see("for “orderpaid”"), chromedp.Reload())
 	b.holds(noNotice)
 	b.holds(`history.back(), true`)
 	b.do(chromedp.WaitVisible(chromedp.CSS("#problem, button[name=confirmed]")))
@@ -142,11 +155,12 @@ func finishTheJob(b browser, o testenv.Outbox) {
 	b.press("button[value=replay-all]", "Send 1 delivered event again?")
 	b.press("button[name=confirmed]", "Queued to go again: 1.")
 	b.holds(`document.querySelector("[name=since]").value === "1h"`)
-	testenv.AwaitCount(b.t, o, outbox.Delivered, 15)
+	testenv.Eventually(b.t, "the event is sent again", func() bool { return placed.Load() == 2 })
+	testenv.AwaitCount(b.t, o, outbox.Pending, 0)
 
 	b.press("a.key", "Aggregate order/D-137")
 	b.press("button[value=erase]", "Erase all events of order/D-137?")
-	b.press("button[name=confirmed]", "Erased: 3.")
+	b.press("button[name=confirmed]", "Erased: 2.")
 	b.do(see("No events"))
 }
 

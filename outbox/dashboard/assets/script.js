@@ -55,6 +55,15 @@ function patch(node, fresh) {
   }
 }
 
+// update keeps the focused element where it is on the screen, when what is above it grows or shrinks.
+function update(fresh) {
+  const focused = document.activeElement, { top } = focused.getBoundingClientRect();
+  patch(main, fresh);
+  if (focused !== main && main.contains(focused) && scrollY > 0 && top >= 0 && top < innerHeight) {
+    scrollBy(0, focused.getBoundingClientRect().top - top);
+  }
+}
+
 function warn(text) {
   stale.hidden = false;
   if (stale.textContent !== text) stale.textContent = text;
@@ -70,7 +79,7 @@ async function refresh() {
       if (response.headers.has("Content-Disposition")) location.replace(address.replace("view=payload", "view=event"));
       else if (response.status < 500) location.reload();
     } else if (response.ok && fresh.querySelector("main[data-live]")) {
-      patch(main, fresh.querySelector("main"));
+      update(fresh.querySelector("main"));
       stale.hidden = true;
     } else {
       warn("Not up to date. " + (fresh.getElementById("problem")?.textContent ?? "The server does not give this page."));
