@@ -53,22 +53,65 @@ var ownPackages = []string{
 var (
 	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
 	declaration = regexp.MustCompile(`^(//.*\n)*(type|func) `)
-	link        = regexp.MustCompile(`\]\(([^)#:,]+)[)#]`)
+	link        = regexp.MustCompile(`\]\(([^)#:,]*)(?:#([^)]+))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	notInAnchor = regexp.MustCompile(`[^\w -]`)
 	// An excerpt need not use all that it declares.
 	harmless = regexp.MustCompile(`(?m)^(#.*|.*(declared and not used|imported( as \w+)? and not used).*)\n`)
 )
 
-func TestTheManualCompilesAndItsLinksHold(t *testing.T) {
+func pagesIn(t *testing.T, dir string) []string {
+	pages, err := filepath.Glob(dir + "/docs/*.md")
+	require.NoError(t, err)
+	return append(pages, dir+"/README.md", dir+"/CHANGELOG.md")
+}
+
+func repositoryRoot(t *testing.T) string {
 	root, err := filepath.Abs("../..")
 	require.NoError(t, err)
-	pages, err := filepath.Glob(root + "/docs/*.md")
+	return root
+}
+
+func TestTheManualsLinksHold(t *testing.T) {
+	for _, page := range pagesIn(t, repositoryRoot(t)) {
+		content, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(string(content), ""), -1) {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			_, err := os.Stat(target)
+			require.NoError(t, err, page)
+			if anchor != "" {
+				require.Contains(t, anchorsOf(t, target), anchor, "%s links to %s", page, target)
+			}
+		}
+	}
+}
+
+func anchorsOf(t *testing.T, page string) (anchors []string) {
+	content, err := os.ReadFile(page)
 	require.NoError(t, err)
+	for _, match := range heading.FindAllStringSubmatch(string(content), -1) {
+		anchors = append(anchors, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return anchors
+}
+
+func TestTheManualCompiles(t *testing.T) { compile(t, pagesIn(t, repositoryRoot(t))) }
+
+func TestTheLastReleasesManualCompiles(t *testing.T) { compile(t, pagesIn(t, checkOutLastRelease(t))) }
+
+// compile builds the Go code of some pages against today's packages.
+func compile(t *testing.T, pages []string) {
+	root := repositoryRoot(t)
 	var imports, code strings.Builder
 	for _, name := range ownPackages {
 		fmt.Fprintf(&imports, "\t\"github.com/gormbox/gormbox/%s\"\n", name)
 	}
 	fmt.Fprintf(&code, preamble, &imports)
-	for _, page := range append(pages, root+"/README.md", root+"/CHANGELOG.md") {
+	for _, page := range pages {
 		content, err := os.ReadFile(page)
 		require.NoError(t, err)
 		text := string(content)
@@ -78,10 +121,6 @@ func TestTheManualCompilesAndItsLinksHold(t *testing.T) {
 				excerpt = "\nfunc _() {" + excerpt + "}\n"
 			}
 			code.WriteString(excerpt)
-		}
-		for _, target := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), target[1]))
-			require.NoError(t, err, page)
 		}
 	}
 	require.Contains(t, code.String(), "NewForwarder")

@@ -18,12 +18,33 @@ import (
 // lastRelease is the commit whose forwarder must run on today's schema.
 const lastRelease = "a65819b"
 
-func buildLastRelease(t *testing.T) string {
-	dir := t.TempDir()
-	build := exec.CommandContext(t.Context(), "sh", "-ec", `git -C ../.. archive "$0" | tar -x -C "$1"; go build -C "$1" -trimpath -o gormbox ./cmd/gormbox`, lastRelease, dir)
-	output, err := build.CombinedOutput()
+func checkOutLastRelease(t *testing.T) (dir string) {
+	dir = t.TempDir()
+	shell(t, `git -C ../.. archive "$0" | tar -x -C "$1"`, lastRelease, dir)
+	return dir
+}
+
+func shell(t *testing.T, script string, args ...string) string {
+	output, err := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script}, args...)...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
+	return string(output)
+}
+
+func buildLastRelease(t *testing.T) string {
+	dir := checkOutLastRelease(t)
+	shell(t, `go build -C "$0" -trimpath -o gormbox ./cmd/gormbox`, dir)
 	return filepath.Join(dir, "gormbox")
+}
+
+// The old examples take the place of today's, in a copy of today's module.
+func TestTheLastReleasesExamplesRun(t *testing.T) {
+	output := shell(t, `git -C ../.. ls-files -z --cached --others --exclude-standard -- . ':!examples' ':!tests' | tar -C ../.. --null --ignore-failed-read -T - -cf - | tar -x -C "$1"
+		cp -r "$0/examples" "$1"
+		cd "$1"
+		go build -trimpath ./examples/...
+		go run -trimpath ./examples/quickstart
+		go run -trimpath ./examples/inbox`, checkOutLastRelease(t), t.TempDir())
+	require.Contains(t, output, "received order.paid")
 }
 
 // The two releases take turns and then share, with keys that the new one has set aside.
