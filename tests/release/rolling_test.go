@@ -41,9 +41,9 @@ func TestTheLastReleasesExamplesRun(t *testing.T) {
 	output := shell(t, `git -C ../.. ls-files -z --cached --others --exclude-standard -- . ':!examples' ':!tests' | tar -C ../.. --null --ignore-failed-read -T - -cf - | tar -x -C "$1"
 		cp -r "$0/examples" "$1"
 		cd "$1"
-		go build -trimpath ./examples/...
-		go run -trimpath ./examples/quickstart
-		go run -trimpath ./examples/inbox`, checkOutLastRelease(t), t.TempDir())
+		go build ./examples/...
+		go run ./examples/quickstart
+		go run ./examples/inbox`, checkOutLastRelease(t), t.TempDir())
 	require.Contains(t, output, "received order.paid")
 }
 
