@@ -137,9 +137,11 @@ func TestFiveMillionRows(t *testing.T) {
 		mark := regexp.MustCompile(`event=[^"]+`).FindString(list.Body.String())
 		for _, action := range []string{
 			"status", "dead list", "dead list --state pending", "dead list --state delivered --aggregate-id 7", "dead list --state delivered --since 1d", "dead show ID",
-			"purge --dry-run", "replay --dry-run --since 1d", "migrate",
+			"dead causes", "find ID", "find nothing", "aggregate stuffed/7", "purge --dry-run", "replay --dry-run --since 1d", "migrate",
 			"?", "?view=forwarders", "?view=events", "?view=events&state=waiting", "?view=events&state=pending&key=7",
-			"?view=events&state=delivered&key=7", "?view=event&MARK",
+			"?view=events&state=delivered&key=7", "?view=event&MARK", "?view=payload&MARK", "?view=causes",
+			"?view=search&q=ID", "?view=search&q=stuffed/7", "?view=search&q=order.changed", "?view=search&q=nothing", "?view=aggregate&type=stuffed&key=7",
+			"?view=events&state=delivered", "?view=events&state=delivered&since=1d", "?view=events&state=delivered&name=nothing",
 			"replay --aggregate-id 7", "purge --yes --aggregate-id 7", "dead discard --yes ID", "dead retry --all",
 		} {
 			line, start := strings.NewReplacer("ID", dead.ID, "MARK", mark).Replace(action), time.Now()
@@ -148,7 +150,7 @@ func TestFiveMillionRows(t *testing.T) {
 				require.Equal(t, http.StatusOK, page.Code, action)
 			} else {
 				output, err := exec.Command(program, append(strings.Fields(line), "--database", d.URL)...).CombinedOutput()
-				require.NoError(t, err, "%s: %s", action, output)
+				require.True(t, err == nil || action == "find nothing", "%s: %v: %s", action, err, output)
 			}
 			if *full {
 				fmt.Printf("  %-9s %-46s %5.0f ms\n", kind, action, milliseconds(time.Since(start)))
