@@ -26,7 +26,7 @@ type lookupWork func(ctx context.Context, sources []lookup.Source, text string, 
 
 // asLookup makes cmd look its argument up in the outbox and all groups, or in the group of --group.
 func (a *app) asLookup(cmd *cobra.Command, limit int, work lookupWork) *cobra.Command {
-	timeLimit := duration(time.Second)
+	timeLimit := duration(500 * time.Millisecond)
 	cmd.Args = cobra.ExactArgs(1)
 	a.addGroup(cmd)
 	cmd.Flags().IntVar(&limit, "limit", limit, "the most events of each state, up to 10,000")

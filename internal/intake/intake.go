@@ -9,7 +9,10 @@ import (
 )
 
 // A batch has at most so many messages, and ends with the one that takes its payloads to so many bytes.
-const MaxBatch, MaxBatchBytes = 1000, 4 << 20
+const (
+	MaxBatch      = 1000
+	MaxBatchBytes = 4 << 20
+)
 
 // Store commits a batch of one topic's messages, in order, and leaves out those that the group has seen. It blocks while the
 // handlers are far behind, until ctx ends. After an error, any of them may be stored or not. It is safe for concurrent use.

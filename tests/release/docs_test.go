@@ -54,7 +54,7 @@ var (
 	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
 	declaration = regexp.MustCompile(`^(//.*\n)*(type|func) `)
 	link        = regexp.MustCompile(`\]\(([^)#:,]*)(?:#([^)]+))?\)`)
-	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
 	notInAnchor = regexp.MustCompile(`[^\w -]`)
 	// An excerpt need not use all that it declares.
 	harmless = regexp.MustCompile(`(?m)^(#.*|.*(declared and not used|imported( as \w+)? and not used).*)\n`)
