@@ -26,6 +26,9 @@ var varying = regexp.MustCompile(`"[^"]*"|\B'[^']*'|[\pL\pN_.-]*\pN[\pL\pN_-]*`)
 type errorPatterns struct{ lastError, pattern string }
 
 func (p *errorPatterns) of(lastError string) string {
+	if lastError == "" {
+		return "(no error)"
+	}
 	if lastError != p.lastError {
 		pattern := varying.ReplaceAllLiteralString(lastError, "…")
 		// It must survive a form and a command line.
@@ -63,7 +66,7 @@ func (s session) causes(q query) ([]outbox.Cause, error) {
 	read := func(after int64, order string) error {
 		return s.each([]any{&seq, &m.Topic, &m.Key.Type, &m.EventType, &now, &storedAt, &lastError}, func() {
 			rows++
-			if lastError == "" { // It has just been released.
+			if lastError == "" && q.state == outbox.Held { // It has just been released.
 				return
 			}
 			kind := [2]string{m.TopicOrDefault(), patterns.of(lastError)}

@@ -14,7 +14,8 @@ import (
 const (
 	// An event can move to another table while one is erased, so Erase goes over all again until it finds none.
 	erasePasses = 5
-	erasePause  = 100 * time.Millisecond
+	// erasePause is the time in which a forwarder hears of it, and drops what it has read.
+	erasePause = time.Second
 )
 
 // Erase implements [outbox.Admin].
@@ -34,7 +35,9 @@ func (s *Store) Erase(ctx context.Context, key outbox.Key) (total int, _ error) 
 		if erased == 0 {
 			return total, nil
 		}
-		time.Sleep(erasePause)
+		if survey, err := s.internal.Survey(ctx); err != nil || len(survey.Forwarders) > 0 {
+			time.Sleep(erasePause)
+		}
 	}
 	return total, errors.New("outbox: erase: the aggregate keeps getting new events; stop its writes, and erase again")
 }

@@ -51,7 +51,8 @@ type Admin interface {
 	// Purge removes delivered events.
 	Purge(ctx context.Context, filter Filter) (int, error)
 	// Erase removes all events of exactly one key, in every state and without the help of a forwarder.
-	// It also takes those that arrive while it runs. As with Discard, a publish that has begun is not called back.
+	// It also takes those that arrive while it runs. It returns once forwarders have dropped
+	// what they had read, but a publish that has begun is not called back.
 	Erase(ctx context.Context, key Key) (int, error)
 	// Causes groups the dead and held events by topic and error. It returns the 50 largest groups, dead letters first.
 	Causes(ctx context.Context) ([]Cause, error)

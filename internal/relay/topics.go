@@ -57,12 +57,12 @@ func (t *topic) down() bool {
 
 func (t *topic) troubled() bool { return t.failures >= troubledAfter }
 
-// note is the text that its events are set aside with.
+// note is the text that its events are set aside with. It leaves the last error out, which is another event's and may quote that.
 func (t *topic) note() string {
 	if t.lastError == "" {
 		return TopicIsSlow
 	}
-	return TopicFails + ": " + t.lastError
+	return TopicFails
 }
 
 func (t *topic) creditOf(failed bool) *credit {

@@ -221,6 +221,9 @@ func TestFailuresAreGroupedByTopicAndCause(t *testing.T) {
 		messages[0].Topic = "audit"
 		require.NoError(t, o.Put(ctx, messages...))
 		stop := testenv.Relay(t, o, outbox.PublisherFunc(func(_ context.Context, m *outbox.Message) error {
+			if m.Key.ID == "1" {
+				return outbox.Permanent(errors.New(""))
+			}
 			if strings.HasSuffix(m.Key.ID, "7") {
 				return outbox.Permanent(errors.New("it's too large"))
 			}
@@ -235,12 +238,30 @@ func TestFailuresAreGroupedByTopicAndCause(t *testing.T) {
 			lines = append(lines, fmt.Sprint(cause.Count.N, " ", cause.Topic, ": ", cause.Pattern))
 			require.Len(t, listAll(t, o, cause.Filter(), 4), int(cause.Count.N))
 		}
-		require.Equal(t, []string{"53 orders: order … of …: no route for …", "6 orders: it's too large", "1 audit: order … of …: no route for …"}, lines)
+		require.Equal(t, []string{
+			"52 orders: order … of …: no route for …", "6 orders: it's too large", "1 audit: order … of …: no route for …", "1 orders: (no error)",
+		}, lines)
 		require.Equal(t, []string{"0"}, listAll(t, o, outbox.Filter{State: outbox.Dead, TypeOrTopic: "audit"}, 10))
 		require.Len(t, listAll(t, o, outbox.Filter{State: outbox.Dead, TypeOrTopic: "order.changed"}, 100), 60)
 		retried, err := o.Retry(ctx, causes[0].Filter())
 		require.NoError(t, err)
-		require.Equal(t, 53, retried)
-		testenv.AwaitCount(t, o, outbox.Dead, 7)
+		require.Equal(t, 52, retried)
+		testenv.AwaitCount(t, o, outbox.Dead, 8)
 	})
+}
+
+func TestAnEventThatIsSetAsideHasNoOthersError(t *testing.T) {
+	t.Parallel()
+	o := testenv.NewDatabase(t, testenv.SQLite).Outbox(t)
+	messages, _ := testenv.Grid(200, 1)
+	require.NoError(t, o.Put(t.Context(), messages...))
+	testenv.Relay(t, o, outbox.PublisherFunc(func(_ context.Context, m *outbox.Message) error {
+		return errors.New("refused " + m.Key.ID)
+	}), outbox.RelayConfig{Concurrency: 4})
+	testenv.AwaitCount(t, o, outbox.Held, len(messages))
+	held, err := o.List(t.Context(), outbox.Filter{State: outbox.Held}, 0, len(messages))
+	require.NoError(t, err)
+	for _, entry := range held.Entries {
+		require.Contains(t, []string{relay.TopicFails, "refused " + entry.Key.ID}, entry.LastError)
+	}
 }
