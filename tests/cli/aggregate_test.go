@@ -22,8 +22,8 @@ func TestFollowAndEraseAnAggregate(t *testing.T) {
 	t.Setenv("GORMBOX_TIME_LIMIT", "0")
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		o, gormbox := d.Outbox(t), commandOn(t, d)
-		stopBooks := consume(t, d, inbox.ConsumerConfig{Group: "books"}, refuseBad)
-		books := groupOf(t, o, "books")
+		stopBooks := testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: "books"}, refuseBad)
+		books := testenv.GroupOf(t, o, "books")
 		stop := testenv.Forward(t, o.Store, local.NewPublisher(), watermilladapter.Config{Relay: outbox.RelayConfig{Retention: time.Hour}})
 		require.NoError(t, o.Put(t.Context(), testenv.Event("D-1", "ok"), testenv.Event("D-1", "bad"), testenv.Event("D-1", "ok"),
 			delayed("D-1", time.Hour), testenv.Event("other", "ok")))

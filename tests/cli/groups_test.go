@@ -11,36 +11,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter"
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
 	"github.com/gormbox/gormbox/watermilladapter/local"
 )
-
-// consume runs a consumer of the topic "orders" without a broker.
-func consume(t *testing.T, d testenv.Database, config inbox.ConsumerConfig, handle func(ctx context.Context, payload string) error) (stop func()) {
-	db := d.Gorm(t, gorm.Config{})
-	require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
-	config.Logger, config.Concurrency, config.Retention = testenv.Quiet, 1, time.Hour
-	consumer, err := inbox.NewConsumer(db, local.NewSource(), config)
-	require.NoError(t, err)
-	inbox.Handle(consumer, "orders", func(ctx context.Context, _ *gorm.DB, event outbox.Raw) error {
-		return handle(ctx, string(event.Payload))
-	}, inbox.Named("order.changed"))
-	stop = testenv.Background(t, consumer.Run)
-	testenv.Eventually(t, "the consumer is ready", func() bool { return consumer.Ready() == nil })
-	return stop
-}
-
-func groupOf(t *testing.T, o testenv.Outbox, name string) outbox.Admin {
-	group, err := o.Group(t.Context(), name)
-	require.NoError(t, err)
-	return group
-}
 
 func refuseBad(_ context.Context, payload string) error {
 	if payload == "bad" {
@@ -60,15 +37,15 @@ func TestCommandsWorkOnAGroup(t *testing.T) {
 			repaired atomic.Bool
 			handled  atomic.Int64
 		)
-		stopBooks := consume(t, d, inbox.ConsumerConfig{Group: "books"}, func(ctx context.Context, payload string) error {
+		stopBooks := testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: "books"}, func(ctx context.Context, payload string) error {
 			if repaired.Load() {
 				handled.Add(1)
 				return nil
 			}
 			return refuseBad(ctx, payload)
 		})
-		consume(t, d, inbox.ConsumerConfig{Group: "mail"}, refuseBad)
-		books, mail := groupOf(t, o, "books"), groupOf(t, o, "mail")
+		testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: "mail"}, refuseBad)
+		books, mail := testenv.GroupOf(t, o, "books"), testenv.GroupOf(t, o, "mail")
 		testenv.Forward(t, o.Store, local.NewPublisher(), watermilladapter.Config{Relay: outbox.RelayConfig{Retention: time.Hour}})
 		require.NoError(t, o.Put(t.Context(), testenv.Event("1", "bad"), testenv.Event("1", "ok"), testenv.Event("2", "bad"), testenv.Event("3", "ok")))
 		testenv.AwaitCount(t, o, outbox.Delivered, 4)
@@ -129,13 +106,13 @@ func TestForwardWithoutABroker(t *testing.T) {
 	require.Contains(t, command(t, 0, "", "forward", "--help"), "local://")
 	d := testenv.NewDatabase(t, testenv.Postgres)
 	o := d.Outbox(t)
-	consume(t, d, inbox.ConsumerConfig{Group: "books"}, refuseBad)
+	testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: "books"}, refuseBad)
 	forwarder := testenv.Spawn(t, exec.Command(testenv.Build(t, "cmd/gormbox"),
 		"forward", "--database", d.URL, "--broker", "local://", "--metrics-listen", "127.0.0.1:0"))
 	base := forwarder.Await(t, `http://[\d.:]+`)
 	require.NoError(t, o.Put(t.Context(), testenv.Event("1", "bad"), testenv.Event("2", "ok")))
-	testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Delivered, 1)
-	testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Dead, 1)
+	testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Delivered, 1)
+	testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Dead, 1)
 
 	_, scrape := get(t, base+"/metrics", "")
 	for _, line := range []string{

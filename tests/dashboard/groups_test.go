@@ -12,13 +12,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
-	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/dashboard"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -27,33 +24,12 @@ import (
 	"github.com/gormbox/gormbox/watermilladapter/local"
 )
 
-// consume runs a consumer of the topic "orders" without a broker.
-func consume(t *testing.T, d testenv.Database, config inbox.ConsumerConfig, handle func(ctx context.Context, payload string) error) (stop func()) {
-	db := d.Gorm(t, gorm.Config{})
-	require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
-	config.Logger, config.Concurrency, config.Retention = testenv.Quiet, 1, time.Hour
-	consumer, err := inbox.NewConsumer(db, local.NewSource(), config)
-	require.NoError(t, err)
-	inbox.Handle(consumer, "orders", func(ctx context.Context, _ *gorm.DB, event outbox.Raw) error {
-		return handle(ctx, string(event.Payload))
-	}, inbox.Named("order.changed"))
-	stop = testenv.Background(t, consumer.Run)
-	testenv.Eventually(t, "the consumer is ready", func() bool { return consumer.Ready() == nil })
-	return stop
-}
-
-func groupOf(t *testing.T, o testenv.Outbox, name string) outbox.Admin {
-	group, err := o.Group(t.Context(), name)
-	require.NoError(t, err)
-	return group
-}
-
 // troubledGroups returns an outbox whose groups "books" and "mail" have the same three dead letters,
 // each with an event behind it, and the switch that repairs their handlers.
 func troubledGroups(t *testing.T, d testenv.Database) (testenv.Outbox, *atomic.Bool) {
 	o, repaired := d.Outbox(t), &atomic.Bool{}
 	for _, group := range []string{"books", "mail"} {
-		consume(t, d, inbox.ConsumerConfig{Group: group}, func(context.Context, string) error {
+		testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: group}, func(context.Context, string) error {
 			if repaired.Load() {
 				return nil
 			}
@@ -64,8 +40,8 @@ func troubledGroups(t *testing.T, d testenv.Database) (testenv.Outbox, *atomic.B
 	messages, _ := testenv.Grid(3, 2)
 	require.NoError(t, o.Put(t.Context(), messages...))
 	for _, group := range []string{"books", "mail"} {
-		testenv.AwaitCount(t, groupOf(t, o, group), outbox.Dead, 3)
-		testenv.AwaitCount(t, groupOf(t, o, group), outbox.Waiting, 3)
+		testenv.AwaitCount(t, testenv.GroupOf(t, o, group), outbox.Dead, 3)
+		testenv.AwaitCount(t, testenv.GroupOf(t, o, group), outbox.Waiting, 3)
 	}
 	return o, repaired
 }
@@ -81,11 +57,11 @@ func TestOperatorRepairsAGroup(t *testing.T) {
 	repaired.Store(true)
 	b.do(click("button[value=discard]"), see("Discard 1 dead event of the group books?"), click("button[name=confirmed]"), see("Discarded: 1."))
 	b.do(click("button[value=retry-all]"), see("Queued for another attempt: 2."), see("No dead events of the group books"))
-	testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Delivered, 5)
+	testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Delivered, 5)
 	b.do(click(`.tabs a[href*=delivered]`), see("5 found"), click("td input"), click("button[value=replay]"), see("Send 1 handled event of the group books again?"),
 		click("button[name=confirmed]"), see("Queued to go again: 1."))
 	b.do(click(".brand"), see("The consumer group mail needs attention"))
-	testenv.AwaitCount(t, groupOf(t, o, "mail"), outbox.Dead, 3)
+	testenv.AwaitCount(t, testenv.GroupOf(t, o, "mail"), outbox.Dead, 3)
 }
 
 var (
@@ -139,8 +115,8 @@ func TestAggregateIsErasedEverywhere(t *testing.T) {
 		require.Contains(t, body, "Consumer group mail: 2")
 		submit(t, o, form.Encode()+"&confirmed=")
 		for _, group := range []string{"books", "mail"} {
-			testenv.AwaitCount(t, groupOf(t, o, group), outbox.Dead, 2)
-			testenv.AwaitCount(t, groupOf(t, o, group), outbox.Waiting, 2)
+			testenv.AwaitCount(t, testenv.GroupOf(t, o, group), outbox.Dead, 2)
+			testenv.AwaitCount(t, testenv.GroupOf(t, o, group), outbox.Waiting, 2)
 		}
 	})
 }
@@ -160,7 +136,7 @@ func TestManyGroupsTakeTurns(t *testing.T) {
 	d := testenv.NewDatabase(t, testenv.SQLite)
 	store := &countingGroups{Outbox: d.Outbox(t)}
 	for i := range 25 {
-		consume(t, d, inbox.ConsumerConfig{Group: fmt.Sprint("g", i)}, nil)()
+		testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: fmt.Sprint("g", i)}, nil)()
 	}
 	board, err := dashboard.New(store, dashboard.Config{Authorize: dashboard.Unprotected})
 	require.NoError(t, err)

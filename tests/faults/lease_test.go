@@ -147,7 +147,7 @@ func TestStopInMidBatch(t *testing.T) {
 		stop()
 		status, err := o.Status(t.Context())
 		require.NoError(t, err)
-		require.EqualValues(t, 350, display.Backlog(status))
+		require.EqualValues(t, 350, display.Backlog(status).N)
 		require.Empty(t, status.Forwarders)
 	})
 }

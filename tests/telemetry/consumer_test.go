@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
@@ -17,9 +16,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
-	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/outbox/telemetry"
 	"github.com/gormbox/gormbox/tests/testenv"
@@ -27,27 +24,6 @@ import (
 	"github.com/gormbox/gormbox/watermilladapter/inbox"
 	"github.com/gormbox/gormbox/watermilladapter/local"
 )
-
-// consume runs a consumer of the topic "orders" without a broker.
-func consume(t *testing.T, d testenv.Database, config inbox.ConsumerConfig, handle func(ctx context.Context, payload string) error) (stop func()) {
-	db := d.Gorm(t, gorm.Config{})
-	require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
-	config.Logger, config.Concurrency, config.Retention = testenv.Quiet, 1, time.Hour
-	consumer, err := inbox.NewConsumer(db, local.NewSource(), config)
-	require.NoError(t, err)
-	inbox.Handle(consumer, "orders", func(ctx context.Context, _ *gorm.DB, event outbox.Raw) error {
-		return handle(ctx, string(event.Payload))
-	}, inbox.Named("order.changed"))
-	stop = testenv.Background(t, consumer.Run)
-	testenv.Eventually(t, "the consumer is ready", func() bool { return consumer.Ready() == nil })
-	return stop
-}
-
-func groupOf(t *testing.T, o testenv.Outbox, name string) outbox.Admin {
-	group, err := o.Group(t.Context(), name)
-	require.NoError(t, err)
-	return group
-}
 
 // collect returns each series as name{labels}, with Prometheus's spelling of the name. A histogram gives its count.
 func collect(t *testing.T, reader sdkmetric.Reader) map[string]float64 {
@@ -90,7 +66,7 @@ func TestConsumerIsObserved(t *testing.T) {
 		})
 		require.NoError(t, err)
 		inHandler := make(chan trace.SpanID, 2)
-		stop := consume(t, d, inbox.ConsumerConfig{Group: "books", Observer: observer.Consumer("books")}, func(ctx context.Context, payload string) error {
+		stop := testenv.RunGroup(t, d, inbox.ConsumerConfig{Group: "books", Observer: observer.Consumer("books")}, func(ctx context.Context, payload string) error {
 			inHandler <- trace.SpanContextFromContext(ctx).SpanID()
 			if payload == "secret" {
 				return outbox.Permanent(fmt.Errorf("cannot book %s", payload))
@@ -102,8 +78,8 @@ func TestConsumerIsObserved(t *testing.T) {
 		unknown.EventType = "order.renamed"
 		ctx, request := provider.Tracer("shop").Start(t.Context(), "POST /orders")
 		require.NoError(t, o.Put(ctx, testenv.Event("1", "ok"), unknown, testenv.Event("1", "secret")))
-		testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Delivered, 2)
-		testenv.AwaitCount(t, groupOf(t, o, "books"), outbox.Dead, 1)
+		testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Delivered, 2)
+		testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Dead, 1)
 		const owned = "gormbox_consumer_partitions_owned{group=books}"
 		require.Positive(t, collect(t, reader)[owned])
 		stop()
