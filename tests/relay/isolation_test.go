@@ -191,37 +191,21 @@ func TestATenthOfATopicsKeysDoNotStopIt(t *testing.T) {
 	}
 }
 
-func TestManyTopicsFailAndReturn(t *testing.T) {
+func TestManyFailingTopicsAreTriedInTurnAndNotAllAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backlog, want := testenv.Grid(400, 1)
 		for n := range backlog {
 			backlog[n].Topic = fmt.Sprint("topic ", n)
 		}
-		i := isolate(t, outbox.RelayConfig{MaxAttempts: 1, MaxBackoff: 200 * time.Millisecond}, backlog, refused)
-		time.Sleep(5 * time.Second)
-		require.Less(t, i.calls.Load(), int64(4*400+5*150))
-		require.Zero(t, i.count(outbox.Dead))
-		i.mended.Store(true)
-		time.Sleep(3 * time.Second)
-		i.requireAll(want)
-	})
-}
-
-func TestManyFailingTopicsAreTriedInTurnAndNotAllAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		backlog, want := testenv.Grid(1200, 1)
-		for n := range backlog {
-			backlog[n].Topic = fmt.Sprint("topic ", n)
-		}
 		i := isolate(t, outbox.RelayConfig{MaxAttempts: 3, MaxBackoff: 200 * time.Millisecond}, backlog, refused)
 		i.requireHealthy(2 * time.Second)
-		require.Less(t, i.count(outbox.Dead), 10)
+		require.Zero(t, i.count(outbox.Dead))
 		before := i.calls.Load()
 		time.Sleep(time.Second)
 		require.InDelta(t, 128, i.calls.Load()-before, 40)
 		i.mended.Store(true)
 		time.Sleep(3 * time.Second)
-		require.Len(t, i.sink.Firsts(), len(want)+i.sent-i.count(outbox.Dead))
+		i.requireAll(want)
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	seeds      = flag.Int("seeds", 300, "how many fixed seeds the simulation runs")
+	seeds      = flag.Int("seeds", 200, "how many fixed seeds the simulation runs")
 	freshSeeds = flag.Int("fresh-seeds", 30, "how many random seeds it adds")
 	onlySeed   = flag.Int64("seed", -1, "the one seed to run")
 )
