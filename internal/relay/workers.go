@@ -73,19 +73,26 @@ func newWorkers(ctx context.Context, s *scheduler, publisher outbox.Publisher, c
 // nextTopicLocked returns the topic whose turn it is, or nil if no call may start.
 func (ws *workers) nextTopicLocked() *topic {
 	turns := &ws.scheduler.queues.turns
-	healthy := turns.healthy
-	if len(healthy) > 0 && healthy[0].calls >= ws.maxCallsOfTopic { // No second topic can have so many.
-		healthy = healthy[1:]
-	}
+	healthy, restricted := ws.firstBelowItsBound(turns.healthy), ws.firstBelowItsBound(turns.restricted)
+	mayAddSlow := ws.slowCalls < ws.maxSlowCalls
 	switch {
 	case ws.stopping, ws.calls >= ws.maxCalls:
 		return nil
-	case ws.starved != nil && len(ws.starved.ready) > 0 && ws.slowCalls < ws.maxSlowCalls:
+	case ws.starved != nil && len(ws.starved.ready) > 0 && ws.starved.calls < ws.maxCallsOfTopic && mayAddSlow:
 		return ws.starved
-	case len(healthy) > 0 && ws.calls-ws.slowCalls < ws.config.Concurrency:
-		return healthy[0]
-	case len(turns.restricted) > 0 && ws.calls < ws.config.Concurrency && ws.slowCalls < ws.maxSlowCalls:
-		return turns.restricted[0]
+	case healthy != nil && ws.calls-ws.slowCalls < ws.config.Concurrency:
+		return healthy
+	case restricted != nil && ws.calls < ws.config.Concurrency && mayAddSlow:
+		return restricted
+	}
+	return nil
+}
+
+func (ws *workers) firstBelowItsBound(topics []*topic) *topic {
+	for _, t := range topics {
+		if t.calls < ws.maxCallsOfTopic {
+			return t
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package telemetry_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -130,6 +131,10 @@ func (*manyGroups) Groups(context.Context) (names []string, _ error) {
 }
 
 func (m *manyGroups) Group(context.Context, string) (outbox.Admin, error) { return m, nil }
+
+func (*manyGroups) RemoveGroup(context.Context, string) (int, error) { return 0, errors.ErrUnsupported }
+
+var _ outbox.Groups = (*manyGroups)(nil)
 
 func TestConsumerLabelsAreBounded(t *testing.T) {
 	reader := sdkmetric.NewManualReader()
