@@ -91,9 +91,12 @@ func (s session) list(q query, l listing) (page outbox.Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	order := ""
+	order := "seq"
+	if q.byID { // Without statistics, a planner would walk the whole table in order to spare a sort.
+		order = "seq + 0"
+	}
 	if l.newestFirst {
-		order = " DESC"
+		order += " DESC"
 	}
 	page.Next = next
 	wanted := l.limit + 1 // One more shows whether there are more.
@@ -101,7 +104,7 @@ func (s session) list(q query, l listing) (page outbox.Page, err error) {
 		wanted = max(wanted, bulkBatch)
 	}
 	from, args := q.between(after, upTo, wanted)
-	page.Entries, err = s.entries(q, l.payload, from+" ORDER BY seq"+order+" LIMIT ?", args...)
+	page.Entries, err = s.entries(q, l.payload, from+" ORDER BY "+order+" LIMIT ?", args...)
 	if len(page.Entries) == wanted {
 		page.Entries, page.Next = page.Entries[:wanted-1], page.Entries[wanted-2].Seq
 	}

@@ -27,6 +27,8 @@ type query struct {
 	args    []any
 	// indexed is true if an index finds the matches, or if every row is one.
 	indexed bool
+	// byID is true if the index of IDs finds them.
+	byID bool
 	// Matches lie after the first bound, and up to the second.
 	after, upTo int64
 	// If limited is true, a match must also be in only, which is sorted. The SQL does not check that.
@@ -100,7 +102,7 @@ func (s *Store) narrowTo(q query, f outbox.Filter) (query, error) {
 	if f.TypeOrTopic != "" {
 		q.match("(event_type = {bytes ?} OR "+hasTopic+")", f.TypeOrTopic, "", "", f.TypeOrTopic)
 	}
-	q.cause = f.Cause
+	q.cause, q.byID = f.Cause, f.ID != "" && q.table != "{events}"
 	q.indexed = q.matches == "" || q.table != "{events}" && (f.ID != "" || f.Key.ID != "")
 	if f.Seq != 0 {
 		q.narrow(f.Seq-1, f.Seq)

@@ -99,12 +99,16 @@ func (s *internals) restorePartitions(ctx context.Context) error {
 	}
 	return s.within(ctx, s.dialect.Migration, func(locked session) error {
 		present, err := locked.numbers("SELECT id FROM {partitions} {where} id >= 0")
+		var missing []any
 		for id := range int64(s.dialect.Partitions) {
-			if err == nil && !slices.Contains(present, id) {
-				err = locked.exec("INSERT INTO {partitions} ({groupcolumn}id) VALUES ({groupvalue}?)", id)
+			if !slices.Contains(present, id) {
+				missing = append(missing, id)
 			}
 		}
-		return err
+		if err != nil || len(missing) == 0 {
+			return err
+		}
+		return locked.exec("INSERT INTO {partitions} ({groupcolumn}id) VALUES "+listOf("({groupvalue}?)", len(missing)), missing...)
 	})
 }
 

@@ -3,6 +3,7 @@ package dialects
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ func (g consumerGroup) Receive(ctx context.Context, messages []outbox.Message, r
 	for range receiveAttempts {
 		err = g.transact(ctx, func(tx session) error {
 			for left := rows; len(left) > 0; {
-				n := rowsThatFit(left)
+				n := g.usualLength(rowsThatFit(left))
 				if err := tx.receive(left[:n], remember); err != nil {
 					return err
 				}
@@ -42,6 +43,15 @@ func (g consumerGroup) Receive(ctx context.Context, messages []outbox.Message, r
 		}
 	}
 	return fmt.Errorf("outbox: store messages for the group %s: %w", g.group, err)
+}
+
+// usualLength returns how many of n rows go into the next statements. Postgres and its driver keep each different
+// statement for each connection, so batches of every length would take hundreds of megabytes on both sides.
+func (s *Store) usualLength(n int) int {
+	if !s.dialect.Numbered || n <= 8 || n == rowsPerInsert {
+		return n
+	}
+	return 1 << (bits.Len(uint(n)) - 1)
 }
 
 // receive stores the rows that are new. It remembers them first: that waits for any reader

@@ -158,3 +158,18 @@ func TestAMessageIsMarkedOnceUntilItIsForgotten(t *testing.T) {
 		require.False(t, isFirst(books, "a", "1", time.Hour))
 	})
 }
+
+func TestBatchesOfEveryLengthLeaveFewPreparedStatements(t *testing.T) {
+	t.Parallel()
+	o := testenv.NewDatabase(t, testenv.Postgres).Outbox(t)
+	o.DB.SetMaxOpenConns(1)
+	group := groupSubject{joined(t, o.Store, "books")}
+	for n := range 60 {
+		messages, _ := testenv.Grid(n+1, 1)
+		require.NoError(t, group.Put(t.Context(), messages...))
+	}
+	testenv.AwaitCount(t, group, outbox.Pending, 60*61/2)
+	var prepared int
+	require.NoError(t, o.DB.QueryRow("SELECT COUNT(*) FROM pg_prepared_statements").Scan(&prepared))
+	require.Less(t, prepared, 60)
+}
