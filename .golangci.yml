@@ -25,6 +25,7 @@ linters:
             - github.com/gormbox/gormbox/internal/journal
             - github.com/gormbox/gormbox/internal/display
             - github.com/gormbox/gormbox/internal/lookup
+            - github.com/gormbox/gormbox/internal/pace
             - github.com/gormbox/gormbox/internal/textcheck
         outboxtest:
           files: ["**/outbox/outboxtest/**", "!$test"]

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -23,7 +24,7 @@ func (s *Store) Erase(ctx context.Context, key outbox.Key) (total int, _ error) 
 	if key == (outbox.Key{}) {
 		return 0, fmt.Errorf("%w: name the aggregate to erase", outbox.ErrInvalidFilter)
 	}
-	if _, err := s.queriesOf(outbox.Filter{State: outbox.Pending, Key: key}); err != nil {
+	if err := s.checkSearchable(key.Type, key.ID); err != nil {
 		return 0, err
 	}
 	for range erasePasses {
@@ -35,8 +36,10 @@ func (s *Store) Erase(ctx context.Context, key outbox.Key) (total int, _ error) 
 		if erased == 0 {
 			return total, nil
 		}
-		if survey, err := s.internal.Survey(ctx); err != nil || len(survey.Forwarders) > 0 {
-			time.Sleep(erasePause)
+		survey, err := s.internal.Survey(ctx)
+		mayHaveRead := err != nil || len(survey.Forwarders) > 0
+		if mayHaveRead && !pace.Sleep(ctx, erasePause) {
+			return total, fmt.Errorf("outbox: erase: %w", ctx.Err())
 		}
 	}
 	return total, errors.New("outbox: erase: the aggregate keeps getting new events; stop its writes, and erase again")
@@ -65,11 +68,7 @@ func (s *Store) eraseOnce(ctx context.Context, key outbox.Key) (erased int, err 
 			return err
 		}
 		for _, table := range []string{"{parked}", "{delivered}"} {
-			seqs, err := tx.numbers("SELECT seq FROM "+table+" {where} "+isKey, key.ID, key.Type)
-			if err != nil {
-				return err
-			}
-			n, err := tx.changeEach(seqs, "{delete "+table+"} WHERE seq ?")
+			n, err := tx.deleteWhere(table, isKey, key.ID, key.Type)
 			others += n
 			if err != nil {
 				return err
@@ -81,39 +80,4 @@ func (s *Store) eraseOnce(ctx context.Context, key outbox.Key) (erased int, err 
 		return erased, err
 	}
 	return erased + others, nil
-}
-
-// RemoveGroup implements [outbox.Store]. The IDs that the group remembers stay until they expire.
-func (s *Store) RemoveGroup(ctx context.Context, name string) (removed int, _ error) {
-	admin, err := s.Group(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	status, err := admin.Status(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if len(status.Forwarders) > 0 {
-		return 0, fmt.Errorf("outbox: the group %s has consumers that run; stop them first: %q", name, status.Forwarders)
-	}
-	group := s.ofGroup(name)
-	s.announced.withdraw(name)
-	if err := group.pool(ctx).exec("DELETE FROM {group_subscriptions} {where} 1 = 1"); err != nil {
-		return 0, err
-	}
-	for _, table := range []string{"{events}", "{parked}", "{delivered}"} {
-		for n := bulkBatch; n == bulkBatch; removed += n {
-			err := group.transact(ctx, func(tx session) error {
-				seqs, err := tx.numbers("SELECT seq FROM "+table+" {where} 1 = 1 LIMIT ?", bulkBatch)
-				if err == nil {
-					n, err = tx.changeEach(seqs, "{delete "+table+"} WHERE seq ?")
-				}
-				return err
-			})
-			if err != nil {
-				return removed, err
-			}
-		}
-	}
-	return removed, group.pool(ctx).exec("DELETE FROM {partitions} {where} 1 = 1")
 }

@@ -79,10 +79,8 @@ const hasTopic = "CASE WHEN topic <> {bytes ?} THEN {bytes topic} WHEN aggregate
 
 func (s *Store) narrowTo(q query, f outbox.Filter) (query, error) {
 	q.matchTimes(f)
-	for _, text := range []string{f.ID, f.Key.Type, f.Key.ID, f.EventType, f.Topic, f.TypeOrTopic} {
-		if s.dialect.StrictColumns && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
-			return q, fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, text)
-		}
+	if err := s.checkSearchable(f.ID, f.Key.Type, f.Key.ID, f.EventType, f.Topic, f.TypeOrTopic); err != nil {
+		return q, err
 	}
 	if f.ID != "" {
 		if err := s.matchID(&q, f.ID); err != nil {
@@ -116,6 +114,16 @@ func (s *Store) narrowTo(q query, f outbox.Filter) (query, error) {
 		}
 	}
 	return q, nil
+}
+
+// checkSearchable refuses a text that the database would not compare with a column.
+func (s *Store) checkSearchable(texts ...string) error {
+	for _, text := range texts {
+		if s.dialect.StrictColumns && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
+			return fmt.Errorf("%w: %.60q is not UTF-8 text without NUL", outbox.ErrInvalidFilter, text)
+		}
+	}
+	return nil
 }
 
 func (q *query) match(condition string, args ...any) {

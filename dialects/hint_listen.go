@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"time"
+
+	"github.com/gormbox/gormbox/internal/pace"
 )
 
 const (
@@ -59,10 +61,7 @@ func (s *Store) listenLocked() (stop func()) {
 func (s *Store) keepListening(ctx context.Context, ended chan<- struct{}) {
 	defer close(ended)
 	for ctx.Err() == nil && !errors.Is(s.listen(ctx), errors.ErrUnsupported) {
-		select {
-		case <-ctx.Done():
-		case <-time.After(listenPause):
-		}
+		pace.Sleep(ctx, listenPause)
 	}
 }
 

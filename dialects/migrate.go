@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -28,12 +29,8 @@ func (s *Store) Migrate(ctx context.Context) error {
 		return err
 	}
 	err = s.upgrade(ctx)
-	for hasCode(err, s.dialect.LockTimeout) && ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(migrationPause):
-			err = s.upgrade(ctx)
-		}
+	for hasCode(err, s.dialect.LockTimeout) && pace.Sleep(ctx, migrationPause) {
+		err = s.upgrade(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("outbox: migrate: %w", err)

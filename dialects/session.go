@@ -66,6 +66,15 @@ func (s session) changeEach(seqs sqldialect.Set, template string, args ...any) (
 	return total, nil
 }
 
+// deleteWhere finds rows with the rest of a WHERE clause, and deletes them by position, which locks no other row.
+func (s session) deleteWhere(table, rest string, args ...any) (int, error) {
+	seqs, err := s.numbers("SELECT seq FROM "+table+" {where} "+rest, args...)
+	if err != nil {
+		return 0, err
+	}
+	return s.changeEach(seqs, "{delete "+table+"} WHERE seq ?")
+}
+
 // each scans every row of a query into columns, and calls visit, which may be nil.
 func (s session) each(columns []any, visit func(), template string, args ...any) error {
 	statement, args := s.renderer().Render(template, args...)

@@ -202,12 +202,8 @@ func (s session) retain(g *group) error {
 
 // Expire implements [relay.Store].
 func (s *internals) Expire(ctx context.Context, retention time.Duration, limit int) (removed int, err error) {
-	err = s.transact(ctx, func(tx session) error {
-		seqs, err := tx.numbers("SELECT seq FROM {delivered} {where} processed_at < {after ?} ORDER BY processed_at LIMIT ?",
-			-retention.Microseconds(), limit)
-		if err == nil {
-			removed, err = tx.changeEach(seqs, "{delete {delivered}} WHERE seq ?")
-		}
+	err = s.transact(ctx, func(tx session) (err error) {
+		removed, err = tx.deleteWhere("{delivered}", "processed_at < {after ?} ORDER BY processed_at LIMIT ?", -retention.Microseconds(), limit)
 		return err
 	})
 	return removed, err

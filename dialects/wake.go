@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/internal/relay"
 )
 
@@ -30,18 +31,11 @@ func (s *Store) Wake() {
 	defer w.mu.Unlock()
 	for wakeUps, group := range w.relays {
 		if group == s.group {
-			raise(wakeUps.Committed)
+			pace.Raise(wakeUps.Committed)
 		}
 	}
 	if s.dialect.Hints != nil && s.db != nil && !s.config.CDC {
 		s.requestHintLocked()
-	}
-}
-
-func raise(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }
 
@@ -70,7 +64,7 @@ func (w *wakeUps) hear(text string) {
 	defer w.mu.Unlock()
 	for wakeUps, group := range w.relays {
 		if process != w.process && (group == hinted || text == "") {
-			raise(wakeUps.Hinted)
+			pace.Raise(wakeUps.Hinted)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package pace spaces actions out, after a burst.
+// Package pace spaces actions out: it limits their rate, sleeps between them, and wakes loops.
 package pace
 
 import "time"

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/gormbox/gormbox/internal/pace"
 )
 
 const (
@@ -21,7 +23,7 @@ func (r *run) loop(
 	wait func(context.Context, time.Duration), step func(context.Context) (time.Duration, error),
 ) {
 	if wait == nil {
-		wait = sleep
+		wait = signal(nil).wait // Nothing raises it.
 	}
 	for failures := 0; ctx.Err() == nil; {
 		pause, err := step(ctx)
@@ -32,7 +34,7 @@ func (r *run) loop(
 			failures++
 			r.log.Warn("outbox: cannot "+job+"; will retry", "error", err, "failures", failures)
 			r.store.Reconnect(ctx)
-			sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
+			pace.Sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 		default:
 			failures = 0
 			wait(ctx, pause)
@@ -58,12 +60,7 @@ type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (s signal) raise() { pace.Raise(s) }
 
 func (s signal) wait(ctx context.Context, limit time.Duration) {
 	if limit <= 0 {
@@ -75,5 +72,3 @@ func (s signal) wait(ctx context.Context, limit time.Duration) {
 	case <-time.After(limit):
 	}
 }
-
-func sleep(ctx context.Context, pause time.Duration) { signal(nil).wait(ctx, pause) }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -121,7 +122,7 @@ func (r *run) signOff(ctx context.Context) (err error) {
 		if err == nil {
 			break
 		}
-		sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
+		pace.Sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 	}
 	err = errors.Join(err, r.store.Heartbeat(ctx, r.name, 0, false))
 	if err != nil {

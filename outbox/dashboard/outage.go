@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -56,10 +57,8 @@ func (d *Dashboard) whileAnswering(ctx context.Context) (context.Context, contex
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		for {
-			select {
-			case <-ctx.Done():
+			if !pace.Sleep(ctx, probeInterval) {
 				return
-			case <-time.After(probeInterval):
 			}
 			alarm := time.AfterFunc(patience-probeInterval, func() { cancel(errNoAnswer) })
 			_, _ = d.admin.List(ctx, outbox.Filter{State: outbox.Dead}, 0, 1) // An error is an answer too, and the work gets its own.

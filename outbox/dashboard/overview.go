@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormbox/gormbox/internal/display"
 	"github.com/gormbox/gormbox/internal/lookup"
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -22,10 +23,7 @@ const (
 func (d *Dashboard) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		d.sample(ctx)
-		select {
-		case <-ctx.Done():
-		case <-time.After(sampleInterval):
-		}
+		pace.Sleep(ctx, sampleInterval)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/internal/storeaccess"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -83,7 +84,7 @@ func (r *reading) keep(ctx context.Context, batch []*message.Message) error {
 		r.config.Logger.Warn("inbox: cannot store messages; will retry", "topic", r.topic, "error", err, "failures", failures)
 		r.room.Store(0) // Measuring it again shows whether the database is there.
 		r.store.Reconnect(ctx)
-		sleep(ctx, storePause*time.Duration(min(failures, 8)))
+		pace.Sleep(ctx, storePause*time.Duration(min(failures, 8)))
 	}
 	return nil
 }
@@ -94,7 +95,7 @@ func (r *reading) awaitRoom(ctx context.Context) (room int, _ error) {
 		if room := r.room.Load(); room > 0 {
 			return int(room), nil
 		}
-		sleep(ctx, pause)
+		pace.Sleep(ctx, pause)
 		start := time.Now()
 		err := r.measureRoom(ctx)
 		if err == nil {
@@ -105,13 +106,6 @@ func (r *reading) awaitRoom(ctx context.Context) (room int, _ error) {
 		pause = min(max(storePause, 5*time.Since(start)), 2*time.Second)
 	}
 	return 0, ctx.Err()
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
 }
 
 func (r *reading) receive(ctx context.Context, messages []outbox.Message) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -131,10 +132,8 @@ func (s *source) awaitTopic(ctx context.Context, client sarama.Client, topic str
 		if !logged {
 			s.logger.Info("Waiting for the Kafka topic to exist", watermill.LogFields{"topic": topic})
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, topicInterval) {
 			return ctx.Err()
-		case <-time.After(topicInterval):
 		}
 	}
 }

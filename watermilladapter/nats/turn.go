@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/gormbox/gormbox/internal/pace"
 )
 
 const (
@@ -55,7 +57,7 @@ func standBy(ctx context.Context, conn *nats.Conn, subject string) error {
 			return err
 		default:
 			missed = 0
-			pause(ctx, callEvery)
+			pace.Sleep(ctx, callEvery)
 		}
 	}
 	return nil
@@ -80,7 +82,7 @@ func holdTurn(ctx context.Context, conn *nats.Conn, subject string, read func(co
 	}
 	defer func() { _ = listener.Unsubscribe() }()
 	calls.Go(func() {
-		for ; ctx.Err() == nil; pause(ctx, callEvery) {
+		for ; ctx.Err() == nil; pace.Sleep(ctx, callEvery) {
 			if err := conn.Publish(subject, []byte(rank)); err != nil {
 				end(fmt.Errorf("nats: the connection is lost: %w", err))
 			}
@@ -94,11 +96,4 @@ func request(ctx context.Context, conn *nats.Conn, subject string, data []byte, 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return conn.RequestWithContext(ctx, subject, data)
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }

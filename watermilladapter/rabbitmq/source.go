@@ -14,6 +14,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -156,10 +157,8 @@ func (s *source) awaitTurn(ctx context.Context, conn *amqp091.Connection, queue 
 // awaitNoConsumer only looks, since the broker logs each consumer that it refuses.
 func awaitNoConsumer(ctx context.Context, ch *amqp091.Channel, queue string) error {
 	for {
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, standbyInterval) {
 			return context.Cause(ctx)
-		case <-time.After(standbyInterval):
 		}
 		state, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 		if err != nil || state.Consumers == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/pace"
 )
 
 const (
@@ -68,10 +69,7 @@ func (s *pausingSocket) hold(size int) { s.held.Add(int64(size)) }
 
 func (s *pausingSocket) release(size int) {
 	s.held.Add(-int64(size))
-	select {
-	case s.released <- struct{}{}:
-	default:
-	}
+	pace.Raise(s.released)
 }
 
 func (s *pausingSocket) Read(data []byte) (int, error) {

@@ -50,13 +50,3 @@ func finish[T any](ctx context.Context, command func(context.Context) (T, error)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 	return await(longer, commandTimeout, command)
 }
-
-// pause reports whether the time has passed before the end of ctx.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

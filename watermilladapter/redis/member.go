@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -84,7 +85,7 @@ func (m *member) next(ctx context.Context, limit int) ([]redis.XMessage, error) 
 		case len(entries) > 0:
 			return entries, nil
 		case err == nil && end == "":
-			pause(ctx, standbyPoll)
+			pace.Sleep(ctx, standbyPoll)
 		case err == nil:
 			err = m.waitPast(ctx, end)
 		}
@@ -139,7 +140,7 @@ func (m *member) holdDuring(ctx context.Context, work func() error) error {
 	defer renewals.Wait()
 	defer cancel()
 	renewals.Go(func() {
-		for pause(ctx, renewEvery) {
+		for pace.Sleep(ctx, renewEvery) {
 			_, _ = finish(ctx, func(ctx context.Context) (any, error) { return m.run(ctx, renewScript).Result() })
 		}
 	})

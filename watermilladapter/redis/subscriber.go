@@ -12,6 +12,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill-redisstream/pkg/redisstream"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/gormbox/gormbox/internal/pace"
 )
 
 // retryPause is a subscription's pause after an error.
@@ -86,7 +88,7 @@ func (s *Subscriber) run(ctx context.Context, m *member, output chan<- *message.
 		}
 		if err != nil && ctx.Err() == nil {
 			s.logger.Error("Cannot read from Redis; will retry", err, watermill.LogFields{"topic": m.stream})
-			pause(ctx, retryPause)
+			pace.Sleep(ctx, retryPause)
 		}
 	}
 }
