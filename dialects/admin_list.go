@@ -92,9 +92,6 @@ func (s session) list(q query, l listing) (page outbox.Page, err error) {
 		return page, err
 	}
 	order := "seq"
-	if q.byID { // Without statistics, a planner would walk the whole table in order to spare a sort.
-		order = "seq + 0"
-	}
 	if l.newestFirst {
 		order += " DESC"
 	}

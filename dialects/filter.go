@@ -27,8 +27,6 @@ type query struct {
 	args    []any
 	// indexed is true if an index finds the matches, or if every row is one.
 	indexed bool
-	// byID is true if the index of IDs finds them.
-	byID bool
 	// Matches lie after the first bound, and up to the second.
 	after, upTo int64
 	// If limited is true, a match must also be in only, which is sorted. The SQL does not check that.
@@ -100,7 +98,7 @@ func (s *Store) narrowTo(q query, f outbox.Filter) (query, error) {
 	if f.TypeOrTopic != "" {
 		q.match("(event_type = {bytes ?} OR "+hasTopic+")", f.TypeOrTopic, "", "", f.TypeOrTopic)
 	}
-	q.cause, q.byID = f.Cause, f.ID != "" && q.table != "{events}"
+	q.cause = f.Cause
 	q.indexed = q.matches == "" || q.table != "{events}" && (f.ID != "" || f.Key.ID != "")
 	if f.Seq != 0 {
 		q.narrow(f.Seq-1, f.Seq)
@@ -160,6 +158,26 @@ func (s *Store) matchID(q *query, written string) error {
 		q.match("(id = ? OR id = {bytes ?})", id.String(), written)
 	}
 	return nil
+}
+
+// boundByID narrows a query to the positions that have its ID. They are asked for with no other
+// condition: given one, a planner without statistics takes another index, and reads the whole table.
+func (s session) boundByID(q *query, f outbox.Filter) error {
+	if f.ID == "" || q.table == "{events}" {
+		return nil
+	}
+	var byID query
+	if err := s.matchID(&byID, f.ID); err != nil {
+		return err
+	}
+	seqs, err := s.numbers("SELECT seq FROM "+q.table+" WHERE 1 = 1"+byID.matches, byID.args...)
+	switch {
+	case len(seqs) == 0:
+		q.narrow(0, 0)
+	case len(seqs) <= s.dialect.MaxSet:
+		q.match("seq ?", seqs)
+	}
+	return err
 }
 
 // boundByTime narrows a query to the positions that its range of delivery times spans.

@@ -20,6 +20,9 @@ func (s *Store) inspect(ctx context.Context, filter outbox.Filter, precision int
 	}
 	return s.read(ctx, largeRead, func(on session) error {
 		for _, q := range queries {
+			if err := on.boundByID(&q, filter); err != nil {
+				return err
+			}
 			if err := on.boundByTime(&q, filter, precision); err != nil {
 				return err
 			}
