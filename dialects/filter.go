@@ -50,7 +50,7 @@ func (s *Store) queriesOf(f outbox.Filter) ([]query, error) {
 		queries = []query{{table: "{events}", inState: "(deliver_at IS NULL OR NOT " + isEarly + ")"}}
 	case outbox.Delivered:
 		queries = []query{{table: "{delivered}", inState: "1 = 1"}}
-	case outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Dead:
+	case outbox.Held, outbox.Waiting, outbox.Delayed, outbox.Dead, outbox.Discarded:
 		queries = []query{{table: "{parked}", inState: "state = '" + string(f.State) + "'"}}
 	default:
 		return nil, fmt.Errorf("%w: %.60q is not a state; use one of %v", outbox.ErrInvalidFilter, f.State, outbox.States())

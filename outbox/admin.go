@@ -75,10 +75,15 @@ const (
 	Dead State = "dead"
 	// Delivered events are kept for the retention period.
 	Delivered State = "delivered"
+	// Discarded events were given up, and stay stored until their key's forwarder removes them. A [Filter] must name them.
+	Discarded State = "discarded"
 )
 
-// States lists all states, in the order that an event passes through them.
+// States lists the states that [Status] counts, in the order that an event passes through them.
 func States() []State { return []State{Pending, Delayed, Waiting, Held, Dead, Delivered} }
+
+// StoredStates lists every state in which an event is stored.
+func StoredStates() []State { return append(States(), Discarded) }
 
 // UndeliveredStates lists the states of events that are due and not delivered.
 func UndeliveredStates() []State { return []State{Pending, Waiting, Held, Dead} }

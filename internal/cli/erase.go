@@ -110,7 +110,7 @@ func onlyStored(ctx context.Context, sources []lookup.Source, keys []outbox.Key)
 func sharesOf(ctx context.Context, sources []lookup.Source, key outbox.Key) (shares []share, _ error) {
 	for _, source := range sources {
 		counts := map[outbox.State]outbox.Count{}
-		for _, state := range outbox.States() {
+		for _, state := range outbox.StoredStates() {
 			for cursor, more := int64(0), true; more; more = cursor != 0 {
 				page, err := source.Admin.List(ctx, outbox.Filter{State: state, Key: key}, cursor, maxPage)
 				if err != nil {

@@ -88,7 +88,7 @@ func eventCount(count outbox.Count) string {
 // tally adds counts up, and lists them as " (2 dead, 1 handled)", or as "" if all are zero.
 func tally(scope display.Scope, counts map[outbox.State]outbox.Count) (total outbox.Count, byState string) {
 	var parts []string
-	for _, state := range outbox.States() {
+	for _, state := range outbox.StoredStates() {
 		if count := counts[state]; count.N > 0 {
 			total = outbox.Count{N: total.N + count.N, Estimated: total.Estimated || count.Estimated}
 			parts = append(parts, display.Count(count)+" "+scope.State(state))

@@ -34,7 +34,7 @@ func Stories(ctx context.Context, sources []Source, key outbox.Key, limits Limit
 	if key == (outbox.Key{}) {
 		return nil, fmt.Errorf("%w: name an aggregate, such as order/7", outbox.ErrInvalidFilter)
 	}
-	states := outbox.States()
+	states := outbox.StoredStates()
 	filterOf := func(i int) outbox.Filter {
 		state := states[i%len(states)]
 		return outbox.Filter{State: state, Key: key, NewestFirst: state == outbox.Delivered}

@@ -1,6 +1,8 @@
 package cli_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -93,4 +95,24 @@ func TestEraseRefusesAnAmbiguousName(t *testing.T) {
 	require.Subset(t, decode[map[string]any](t, gormbox(0, "", "erase", "a/b/c", "--yes", "--json")), map[string]any{"aggregate_id": "b/c", "events": 1.0})
 	gormbox(exitNotFound, "", "erase", "a/b/c", "--yes")
 	testenv.AwaitCount(t, o, outbox.Pending, 1)
+}
+
+func TestEraseTakesWhatWasDiscardedWhileNothingRan(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, gormbox := d.Outbox(t), commandOn(t, d)
+		require.NoError(t, o.Put(t.Context(), testenv.Event("17", "secret")))
+		stop := testenv.Relay(t, o, outbox.PublisherFunc(func(context.Context, *outbox.Message) error {
+			return outbox.Permanent(errors.New("refused"))
+		}), outbox.RelayConfig{})
+		testenv.AwaitCount(t, o, outbox.Dead, 1)
+		stop()
+		gormbox(0, "", "dead", "discard", "--all", "--yes")
+
+		require.Contains(t, gormbox(0, "", "aggregate", "orders/17"), "\ndiscarded ")
+		require.Contains(t, gormbox(0, "", "erase", "orders/17", "--dry-run"), "1 in the outbox (1 discarded)")
+		gormbox(0, "", "erase", "orders/17", "--yes")
+		var left int
+		require.NoError(t, o.DB.QueryRow("SELECT COUNT(*) FROM outbox_parked").Scan(&left))
+		require.Zero(t, left)
+	})
 }
