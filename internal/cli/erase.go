@@ -26,6 +26,9 @@ func (a *app) erase() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		keys := []outbox.Key{key}
 		if len(args) > 0 {
+			if strings.Count(args[0], "/") > lookup.MaxSlashes {
+				return usageError("with so many slashes it is unclear where the type ends; give --aggregate-type and --aggregate-id")
+			}
 			keys = exactKeys(args[0])
 		}
 		if byFlags := key != (outbox.Key{}); byFlags == (len(args) > 0) || len(keys) == 0 {

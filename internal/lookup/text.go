@@ -8,8 +8,8 @@ import (
 	"github.com/gormbox/gormbox/outbox"
 )
 
-// maxSlashes bounds the ways to split a text into a type and an ID.
-const maxSlashes = 4
+// MaxSlashes bounds the ways to split a text into a type and an ID.
+const MaxSlashes = 4
 
 // Keys returns the aggregates that a text such as "order/D-137" can name, exactly as typed first.
 // There can be several: a type and an ID can both hold a slash, and people add spaces and change the case.
@@ -31,7 +31,7 @@ func Keys(text string) (keys []outbox.Key) {
 
 func splits(text string) (keys []outbox.Key) {
 	for i, r := range text {
-		if r == '/' && len(keys) < maxSlashes {
+		if r == '/' && len(keys) < MaxSlashes {
 			keys = append(keys, outbox.Key{Type: text[:i], ID: text[i+1:]})
 		}
 	}

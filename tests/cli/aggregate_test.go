@@ -95,6 +95,12 @@ func TestEraseRefusesAnAmbiguousName(t *testing.T) {
 	require.Subset(t, decode[map[string]any](t, gormbox(0, "", "erase", "a/b/c", "--yes", "--json")), map[string]any{"aggregate_id": "b/c", "events": 1.0})
 	gormbox(exitNotFound, "", "erase", "a/b/c", "--yes")
 	testenv.AwaitCount(t, o, outbox.Pending, 1)
+
+	for _, key := range []outbox.Key{{Type: "a/b/c/d/e", ID: "7"}, {Type: "a", ID: "b/c/d/e/7"}} {
+		require.NoError(t, o.Put(t.Context(), outbox.Message{Key: key, EventType: "changed", Payload: []byte("{}")}))
+	}
+	require.Contains(t, gormbox(exitUsage, "", "erase", "a/b/c/d/e/7", "--yes"), "give --aggregate-type and --aggregate-id")
+	testenv.AwaitCount(t, o, outbox.Pending, 3)
 }
 
 func TestEraseTakesWhatWasDiscardedWhileNothingRan(t *testing.T) {
