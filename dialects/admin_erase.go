@@ -24,6 +24,7 @@ func (s *Store) Erase(ctx context.Context, key outbox.Key) (total int, _ error) 
 	if key == (outbox.Key{}) {
 		return 0, fmt.Errorf("%w: name the aggregate to erase", outbox.ErrInvalidFilter)
 	}
+	key = s.storedKey(key)
 	if err := s.checkSearchable(key.Type, key.ID); err != nil {
 		return 0, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/gormbox/gormbox/internal/sqldialect"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -76,6 +77,7 @@ func (s *Store) queriesOf(f outbox.Filter) ([]query, error) {
 const hasTopic = "CASE WHEN topic <> {bytes ?} THEN {bytes topic} WHEN aggregate_type <> {bytes ?} THEN {bytes aggregate_type} ELSE {bytes event_type} END = {bytes ?}"
 
 func (s *Store) narrowTo(q query, f outbox.Filter) (query, error) {
+	f.Key = s.storedKey(f.Key)
 	q.matchTimes(f)
 	if err := s.checkSearchable(f.ID, f.Key.Type, f.Key.ID, f.EventType, f.Topic, f.TypeOrTopic); err != nil {
 		return q, err
@@ -136,11 +138,16 @@ func (q *query) matchTimes(f outbox.Filter) {
 		column = "processed_at"
 	}
 	if !f.Since.IsZero() {
-		q.match(column+" >= {at ?}", f.Since.UnixMicro())
+		q.match(column+" >= {at ?}", storableMicros(f.Since))
 	}
 	if !f.Until.IsZero() {
-		q.match(column+" < {at ?}", f.Until.UnixMicro())
+		q.match(column+" < {at ?}", storableMicros(f.Until))
 	}
+}
+
+// storableMicros keeps a time within the years 1 to 9999. Outside them, MySQL would make it NULL, which matches nothing.
+func storableMicros(t time.Time) int64 {
+	return min(max(t.UnixMicro(), sqldialect.Earliest), sqldialect.Latest)
 }
 
 // matchID finds an ID as it is written and, if it is a UUID, in its standard spelling.

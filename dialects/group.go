@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gormbox/gormbox/internal/storeaccess"
+	"github.com/gormbox/gormbox/internal/textcheck"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -65,6 +66,14 @@ func (s *Store) Group(ctx context.Context, name string) (outbox.Admin, error) {
 func (s *Store) keyTypeOf(m *outbox.Message) string {
 	const separator = "\x1f"
 	return s.group + separator + m.Topic + separator + m.Key.Type
+}
+
+// storedKey returns a key as the tables have it. A group stores the digest of a part that no column holds.
+func (s *Store) storedKey(key outbox.Key) outbox.Key {
+	if s.group == "" {
+		return key
+	}
+	return outbox.Key{Type: textcheck.Fit(key.Type, textcheck.MaxKeyType), ID: textcheck.Fit(key.ID, textcheck.MaxKeyID)}
 }
 
 // queuePrefix starts the stored name of each retry queue.

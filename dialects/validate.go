@@ -23,8 +23,6 @@ var reservedMetadata = []string{
 const (
 	defaultPayloadLimit  = 8 << 20
 	defaultMetadataLimit = 64 << 10
-	maxKeyID             = 512
-	maxKeyType           = 128
 	maxName              = 255
 )
 
@@ -33,8 +31,8 @@ func validateLimits(l outbox.Limits) error {
 	if l.Payload < 0 || l.Key < 0 || l.Metadata < 0 {
 		return fmt.Errorf("outbox: Limits must not be negative: %+v", l)
 	}
-	if l.Key > maxKeyID {
-		return fmt.Errorf("outbox: Limits.Key is %d, but the tables hold at most %d bytes", l.Key, maxKeyID)
+	if l.Key > textcheck.MaxKeyID {
+		return fmt.Errorf("outbox: Limits.Key is %d, but the tables hold at most %d bytes", l.Key, textcheck.MaxKeyID)
 	}
 	return nil
 }
@@ -46,8 +44,8 @@ func validate(m *outbox.Message, limits outbox.Limits) error {
 	}
 	err := cmp.Or(
 		textcheck.Text("the event name", m.EventType, maxName),
-		textcheck.Text("the aggregate type", m.Key.Type, maxKeyType),
-		textcheck.Text("the aggregate ID", m.Key.ID, cmp.Or(limits.Key, maxKeyID)),
+		textcheck.Text("the aggregate type", m.Key.Type, textcheck.MaxKeyType),
+		textcheck.Text("the aggregate ID", m.Key.ID, cmp.Or(limits.Key, textcheck.MaxKeyID)),
 		textcheck.Text("the topic", m.Topic, maxName),
 		textcheck.Text("the content type", m.ContentType, maxName),
 		textcheck.Size("the payload", len(m.Payload), cmp.Or(limits.Payload, defaultPayloadLimit)),

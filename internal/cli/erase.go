@@ -18,7 +18,7 @@ func (a *app) erase() *cobra.Command {
 	var key outbox.Key
 	cmd := &cobra.Command{
 		Use: "erase TYPE/ID", Short: "Remove all events of an aggregate, in every state, from the outbox and all groups", Args: cobra.MaximumNArgs(1),
-		Example: "  gormbox erase customer/17 --dry-run\n  gormbox erase --aggregate-type shop/customer --aggregate-id 17",
+		Example: "  gormbox erase customers/17 --dry-run\n  gormbox erase --aggregate-type shop/customer --aggregate-id 17",
 	}
 	cmd.Flags().Var((*name)(&key.Type), "aggregate-type", "the exact type, in place of TYPE/ID")
 	cmd.Flags().Var((*name)(&key.ID), "aggregate-id", "the exact ID, in place of TYPE/ID")
@@ -109,7 +109,7 @@ func onlyStored(ctx context.Context, sources []lookup.Source, keys []outbox.Key)
 	return stored, nil, usageError("that names %d aggregates, so nothing was changed; choose one with\n  %s", len(choices), strings.Join(choices, "\n  "))
 }
 
-// sharesOf goes through the lists, since a count can be an estimate, and takes an empty type or ID for any.
+// sharesOf goes through the lists: a count can be an estimate, and takes an empty type or ID for any.
 func sharesOf(ctx context.Context, sources []lookup.Source, key outbox.Key) (shares []share, _ error) {
 	for _, source := range sources {
 		counts := map[outbox.State]outbox.Count{}
@@ -119,7 +119,7 @@ func sharesOf(ctx context.Context, sources []lookup.Source, key outbox.Key) (sha
 				if err != nil {
 					return nil, err
 				}
-				own := slices.DeleteFunc(page.Entries, func(e outbox.Entry) bool { return e.Key != key })
+				own := lookup.OnlyOf(key, page.Entries)
 				counts[state], cursor = outbox.Count{N: counts[state].N + int64(len(own))}, page.Next
 			}
 		}

@@ -2,10 +2,8 @@ package intake
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"maps"
 	"strings"
 	"time"
@@ -39,8 +37,8 @@ func columnsOf(m *outbox.Message) [5]column {
 	return [...]column{
 		{idName, &m.ID, 200}, // A replay adds a suffix.
 		{outbox.MetadataEventType, &m.EventType, 255},
-		{outbox.MetadataAggregateType, &m.Key.Type, 128},
-		{outbox.MetadataAggregateID, &m.Key.ID, 512},
+		{outbox.MetadataAggregateType, &m.Key.Type, textcheck.MaxKeyType},
+		{outbox.MetadataAggregateID, &m.Key.ID, textcheck.MaxKeyID},
 		{outbox.MetadataContentType, &m.ContentType, 255},
 	}
 }
@@ -83,7 +81,7 @@ func toStored(topic string, msg *message.Message) outbox.Message {
 	}
 	for _, c := range columnsOf(&m) {
 		delete(m.Metadata, c.entry)
-		if fitted := Fit(*c.field, c.limit); fitted != *c.field {
+		if fitted := textcheck.Fit(*c.field, c.limit); fitted != *c.field {
 			m.Metadata[c.entry], *c.field = *c.field, fitted
 		}
 	}
@@ -94,14 +92,6 @@ func toStored(topic string, msg *message.Message) outbox.Message {
 // cloudEvent returns an attribute of a CloudEvent in binary mode, under the prefix of any broker.
 func cloudEvent(metadata message.Metadata, attribute string) string {
 	return cmp.Or(metadata["ce_"+attribute], metadata["ce-"+attribute], metadata["cloudEvents_"+attribute], metadata["cloudEvents:"+attribute])
-}
-
-// Fit replaces a text that a column would cut or refuse with its hash.
-func Fit(text string, limit int) string {
-	if textcheck.Text("", text, limit) == nil {
-		return text
-	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text)))
 }
 
 func encodeEntries(metadata map[string]string) map[string]string {

@@ -32,7 +32,7 @@ type Gap struct {
 // Stories returns a story for each source, also for those that hold nothing of the aggregate.
 func Stories(ctx context.Context, sources []Source, key outbox.Key, limits Limits) ([]Story, error) {
 	if key == (outbox.Key{}) {
-		return nil, fmt.Errorf("%w: name an aggregate, such as order/7", outbox.ErrInvalidFilter)
+		return nil, fmt.Errorf("%w: name an aggregate, such as orders/7", outbox.ErrInvalidFilter)
 	}
 	states := outbox.StoredStates()
 	filterOf := func(i int) outbox.Filter {
@@ -62,10 +62,16 @@ func Stories(ctx context.Context, sources []Source, key outbox.Key, limits Limit
 	return stories, nil
 }
 
+// OnlyOf drops the entries that a filter for a key found only because its empty type or ID matches any.
+func OnlyOf(key outbox.Key, entries []outbox.Entry) []outbox.Entry {
+	return slices.DeleteFunc(entries, func(e outbox.Entry) bool {
+		return key.Type == "" && e.Key.Type != "" || key.ID == "" && e.Key.ID != ""
+	})
+}
+
 func (s *Story) arrange(key outbox.Key) {
-	// A filter's empty type or ID matches any, and an event that moved during the reads can be in two states.
-	s.Entries = slices.DeleteFunc(s.Entries, func(e outbox.Entry) bool { return e.Key != key })
-	slices.Reverse(s.Entries) // Of two states, the later one stays.
+	s.Entries = OnlyOf(key, s.Entries)
+	slices.Reverse(s.Entries) // An event that moved during the reads can be in two states. The later one stays.
 	slices.SortStableFunc(s.Entries, func(a, b outbox.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 	s.Entries = slices.CompactFunc(s.Entries, func(a, b outbox.Entry) bool { return a.Seq == b.Seq && a.ID == b.ID })
 	for _, entry := range s.Entries {

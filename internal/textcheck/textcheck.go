@@ -1,10 +1,17 @@
-// Package textcheck says why a value cannot be stored.
+// Package textcheck says why a value cannot be stored, and what can stand for it.
 package textcheck
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"unicode/utf8"
+)
+
+// The bytes that a key's columns hold.
+const (
+	MaxKeyType = 128
+	MaxKeyID   = 512
 )
 
 // Size refuses more than limit bytes.
@@ -25,3 +32,14 @@ func Text(what, text string, limit int) error {
 	}
 	return nil
 }
+
+// Fit replaces a text that a column would cut or refuse with its [Digest].
+func Fit(text string, limit int) string {
+	if Text("", text, limit) == nil {
+		return text
+	}
+	return Digest(text)
+}
+
+// Digest stands for a text, and does not show it.
+func Digest(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }

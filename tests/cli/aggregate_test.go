@@ -3,11 +3,16 @@ package cli_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
 
+	"github.com/gormbox/gormbox/gormplugin"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 	"github.com/gormbox/gormbox/watermilladapter"
@@ -120,5 +125,28 @@ func TestEraseTakesWhatWasDiscardedWhileNothingRan(t *testing.T) {
 		var left int
 		require.NoError(t, o.DB.QueryRow("SELECT COUNT(*) FROM outbox_parked").Scan(&left))
 		require.Zero(t, left)
+	})
+}
+
+func TestEraseFindsAKeyThatAGroupStoredAsItsDigest(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, gormbox, db := d.Outbox(t), commandOn(t, d), d.Gorm(t, gorm.Config{})
+		require.NoError(t, db.Use(gormplugin.New(gormplugin.Config{})))
+		channel, long := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil), strings.Repeat("k", 513)
+		foreign := message.NewMessage("1", []byte("secret"))
+		foreign.Metadata = message.Metadata{outbox.MetadataAggregateType: "people", outbox.MetadataAggregateID: long}
+		require.NoError(t, channel.Publish("orders", foreign))
+		consumer, err := inbox.NewConsumer(db, channel, inbox.ConsumerConfig{Group: "books", Logger: testenv.Quiet, Retention: time.Hour})
+		require.NoError(t, err)
+		inbox.Handle(consumer, "orders", func(context.Context, *gorm.DB, outbox.Raw) error { return nil })
+		stop := testenv.Background(t, consumer.Run)
+		testenv.Eventually(t, "the consumer is ready", func() bool { return consumer.Ready() == nil })
+		books := testenv.GroupOf(t, o, "books")
+		testenv.AwaitCount(t, books, outbox.Delivered, 1)
+		stop()
+
+		require.Contains(t, gormbox(0, "", "aggregate", "people/"+long), "\nhandled ")
+		require.Contains(t, gormbox(0, "", "erase", "people/"+long, "--yes"), "1 in the group books")
+		testenv.AwaitCount(t, books, outbox.Delivered, 0)
 	})
 }

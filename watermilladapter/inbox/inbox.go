@@ -12,7 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/textcheck"
 )
 
 var (
@@ -142,7 +142,7 @@ func (in *Inbox) Process(ctx context.Context, handler, messageID string, work fu
 		if err != nil {
 			return err
 		}
-		recorded := tx.Exec(insert, table, intake.Fit(handler, longestName), intake.Fit(messageID, longestName), time.Now().UnixMicro())
+		recorded := tx.Exec(insert, table, textcheck.Fit(handler, longestName), textcheck.Fit(messageID, longestName), time.Now().UnixMicro())
 		if recorded.Error != nil {
 			return fmt.Errorf("inbox: record the message: %w", recorded.Error)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/gormbox/gormbox/internal/intake"
 	"github.com/gormbox/gormbox/internal/relay"
 	"github.com/gormbox/gormbox/internal/storeaccess"
+	"github.com/gormbox/gormbox/internal/textcheck"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -93,7 +94,7 @@ func contextFor(ctx context.Context, h *handling) context.Context {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(m.Metadata))
 	}
 	correlation := cmp.Or(m.Metadata[outbox.MetadataCorrelationID], m.ID)
-	ctx = cause.With(ctx, cause.Event{ID: intake.Fit(m.ID, longestName), CorrelationID: intake.Fit(correlation, longestName)})
+	ctx = cause.With(ctx, cause.Event{ID: textcheck.Fit(m.ID, longestName), CorrelationID: textcheck.Fit(correlation, longestName)})
 	return context.WithValue(ctx, handlingKey{}, h)
 }
 

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/gormbox/gormbox/internal/intake"
+	"github.com/gormbox/gormbox/internal/textcheck"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -18,7 +18,7 @@ type skipLog struct {
 }
 
 func (l *skipLog) report(log *slog.Logger, m *outbox.Message) {
-	kind := [2]string{m.Topic, intake.Fit(m.EventType, longestName)}
+	kind := [2]string{m.Topic, textcheck.Fit(m.EventType, longestName)}
 	l.mu.Lock()
 	isNew := !l.seen[kind] && len(l.seen) < maxSkippedTypes
 	if isNew {
