@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gormbox/gormbox/internal/textcheck"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -36,6 +37,12 @@ func (p *errorPatterns) of(lastError string) string {
 		p.lastError, p.pattern = lastError, cmp.Or(strings.Join(words, " "), "…")
 	}
 	return p.pattern
+}
+
+// has reports whether an error has a cause, which is a pattern or a pattern's digest.
+func (p *errorPatterns) has(lastError, cause string) bool {
+	pattern := p.of(lastError)
+	return pattern == cause || textcheck.Digest(pattern) == cause
 }
 
 // Causes implements [outbox.Admin].

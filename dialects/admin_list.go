@@ -107,7 +107,7 @@ func (s session) list(q query, l listing) (page outbox.Page, err error) {
 	}
 	var patterns errorPatterns
 	page.Entries = slices.DeleteFunc(page.Entries, func(e outbox.Entry) bool {
-		return q.limited && !holds(q.only, outbox.MarkOf(e.Seq, e.ID)) || q.cause != "" && patterns.of(e.LastError) != q.cause
+		return q.limited && !holds(q.only, outbox.MarkOf(e.Seq, e.ID)) || q.cause != "" && !patterns.has(e.LastError, q.cause)
 	})
 	return page, err
 }

@@ -118,7 +118,7 @@ func (s session) marks(q query, from string, args ...any) (read marksRead, err e
 	}
 	err = s.each(columns, func() {
 		read.rows++
-		if q.cause == "" || patterns.of(lastError) == q.cause {
+		if q.cause == "" || patterns.has(lastError, q.cause) {
 			read.matches = append(read.matches, outbox.MarkOf(read.last, id))
 		}
 	}, template+from, args...)

@@ -52,7 +52,7 @@ type Admin interface {
 	Purge(ctx context.Context, filter Filter) (int, error)
 	// Erase removes all events of exactly one key, in every state and without the help of a forwarder.
 	// It also takes those that arrive while it runs. It returns once forwarders have dropped
-	// what they had read, but a publish that has begun is not called back.
+	// what they had read, but a publish that has begun is not called back. An event that is delivered meanwhile can count twice.
 	Erase(ctx context.Context, key Key) (int, error)
 	// Causes groups the dead and held events by topic and error. It returns the 50 largest groups, dead letters first.
 	Causes(ctx context.Context) ([]Cause, error)
@@ -105,7 +105,8 @@ type Filter struct {
 	Topic     string
 	// TypeOrTopic matches either, for a search.
 	TypeOrTopic string
-	// Cause is the [Cause.Pattern] of the last error, for dead and held events.
+	// Cause is the [Cause.Pattern] of the last error, for dead and held events. It can also be
+	// "sha256:" and the pattern's hash in hexadecimal.
 	Cause string
 	// NewestFirst turns the order of [Admin.List] round.
 	NewestFirst bool

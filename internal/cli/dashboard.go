@@ -23,8 +23,8 @@ func (a *app) dashboard() *cobra.Command {
 	flags.StringVar(&user, "dashboard-user", "admin", "the user to ask for")
 	flags.StringVar(&password, "dashboard-password", "", "the password to ask for; better set GORMBOX_DASHBOARD_PASSWORD")
 	flags.StringSliceVar(&hosts, "allow-host", nil, "a host name under which it is reached, besides localhost and IP addresses; needs a password")
-	flags.BoolVar(&config.HidePayloads, "hide-payloads", false, "leave out payloads and metadata values")
-	flags.BoolVar(&config.ReadOnly, "read-only", false, "refuse retry and discard")
+	flags.BoolVar(&config.HidePayloads, "hide-payloads", false, "leave out payloads, metadata values and the errors of handlers")
+	flags.BoolVar(&config.ReadOnly, "read-only", false, "refuse every change")
 	cmd.RunE = a.withStore(func(ctx context.Context, store *dialects.Store, _ []string) error {
 		bind, err := net.ResolveTCPAddr("tcp", address)
 		switch {

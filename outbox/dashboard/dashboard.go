@@ -23,7 +23,7 @@ import (
 type Config struct {
 	// Authorize is the middleware that guards every request: your own, [BasicAuth] or [Unprotected]. It is required.
 	Authorize func(http.Handler) http.Handler
-	// HidePayloads leaves out payloads and metadata values.
+	// HidePayloads leaves out payloads, metadata values and the errors of handlers, which can quote them.
 	HidePayloads bool
 	// ReadOnly refuses every change.
 	ReadOnly bool
@@ -70,6 +70,9 @@ func New(admin outbox.Admin, config Config) (*Dashboard, error) {
 		return nil, errors.New("dashboard: set Config.Authorize to your own middleware, dashboard.BasicAuth or dashboard.Unprotected")
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if store, hasGroups := admin.(storeWithGroups); hasGroups && config.HidePayloads {
+		admin = hidingStore{store}
+	}
 	d := &Dashboard{admin: admin, config: config}
 	d.guarded = http.NewCrossOriginProtection().Handler(config.Authorize(http.HandlerFunc(d.route)))
 	return d, nil

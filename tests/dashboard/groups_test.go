@@ -121,6 +121,36 @@ func TestAggregateIsErasedEverywhere(t *testing.T) {
 	})
 }
 
+func TestHiddenPayloadsHideTheErrorsOfHandlers(t *testing.T) {
+	o, repaired := troubledGroups(t, testenv.NewDatabase(t, testenv.SQLite))
+	hiding := dashboard.Config{HidePayloads: true}
+	links, seen, withError := regexp.MustCompile(`href="\?([^"#]*)`), map[string]bool{}, map[string]bool{}
+	for todo := []string{"", "view=search&q=orders"}; len(todo) > 0; todo = todo[1:] {
+		query, err := url.ParseQuery(todo[0])
+		require.NoError(t, err)
+		query.Del("back")
+		if seen[query.Encode()] {
+			continue
+		}
+		seen[query.Encode()] = true
+		_, body := request(t, o, hiding, query.Encode(), "")
+		require.NotRegexp(t, "no.{1,6}such.{1,6}account", body, query)
+		if strings.Contains(body, "error is hidden") {
+			withError[query.Get("view")] = true
+		}
+		for _, link := range links.FindAllStringSubmatch(body, -1) {
+			todo = append(todo, html.UnescapeString(link[1]))
+		}
+	}
+	require.Equal(t, map[string]bool{"": true, "events": true, "event": true, "causes": true, "aggregate": true, "search": true}, withError)
+
+	_, causes := request(t, o, hiding, "view=causes&group=books", "")
+	filter := regexp.MustCompile(`name="filter" value="([^"]*)"`).FindStringSubmatch(causes)[1]
+	repaired.Store(true)
+	request(t, o, hiding, "group=books", url.Values{"group": {"books"}, "action": {"retry-all"}, "filter": {html.UnescapeString(filter)}}.Encode())
+	testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Delivered, 6)
+}
+
 // countingGroups counts the groups that are opened.
 type countingGroups struct {
 	testenv.Outbox
