@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,6 +99,7 @@ func (a *app) preview(ctx context.Context, admin outbox.Admin, action bulkAction
 	if err != nil {
 		return err
 	}
+	a.explainNone(total, filter)
 	return a.report("Would "+action.verb, total, filter.State, true)
 }
 
@@ -108,6 +110,7 @@ func (a *app) perform(ctx context.Context, admin outbox.Admin, action bulkAction
 		return err
 	}
 	total := outbox.Count{N: int64(len(selected))}
+	a.explainNone(total, chosen.filter)
 	if a.dryRun {
 		return a.report("Would "+action.verb, total, state, true)
 	}
@@ -129,6 +132,14 @@ func (a *app) perform(ctx context.Context, admin outbox.Admin, action bulkAction
 		}
 	}
 	return errors.Join(bar.Finish(), a.report(action.past, outbox.Count{N: int64(done)}, state, false))
+}
+
+// explainNone warns that a name may be misspelled, if nothing matches it.
+func (a *app) explainNone(total outbox.Count, filter outbox.Filter) {
+	hasName := cmp.Or(filter.Key.Type, filter.Key.ID, filter.EventType, filter.Topic, filter.Cause) != ""
+	if total.N == 0 && hasName && !a.json {
+		fmt.Fprintln(a.stderr, "Nothing matches. Names and causes are compared exactly; gormbox find and gormbox dead causes show their spelling.")
+	}
 }
 
 func (a *app) events(count outbox.Count, state outbox.State) string {

@@ -14,12 +14,18 @@ var (
 		"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour,
 	}
 	errDuration = errors.New("write a duration with its unit, such as 90s, 15m, 12h or 7d")
+
+	minutesOrMonths    = regexp.MustCompile(`^[\s-]*[\d.]+\s*M\s*(?i:ago)?\s*$`)
+	errMinutesOrMonths = errors.New("a capital M could be minutes or months; write minutes as 3m, and months in days, as 90d")
 )
 
 const longestDuration = 200 * 365 * 24 * time.Hour
 
 // ParseDuration also takes days, weeks and the units' names.
 func ParseDuration(text string) (time.Duration, error) {
+	if minutesOrMonths.MatchString(text) {
+		return 0, errMinutesOrMonths
+	}
 	text = strings.ToLower(strings.TrimSpace(text))
 	total := 0.0
 	for rest := text; text != "0"; {
@@ -48,8 +54,11 @@ var (
 
 // ParseTime takes a time, or a duration for so long ago. A time without a zone is UTC, as in [Time].
 func ParseTime(text string) (time.Time, error) {
+	if minutesOrMonths.MatchString(text) {
+		return time.Time{}, errMinutesOrMonths
+	}
+	ago, err := ParseDuration(strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "-"), "ago"))
 	text = strings.ToUpper(strings.TrimSpace(text))
-	ago, err := ParseDuration(strings.TrimSuffix(strings.TrimPrefix(text, "-"), "AGO"))
 	if text == "NOW" || err == nil {
 		return time.Now().Add(-ago), nil
 	}

@@ -160,3 +160,16 @@ func TestNoRawPayloadGoesToATerminal(t *testing.T) {
 	require.Equal(t, exitUsage, cli.Run(t.Context(), []string{"dead", "show", m.ID, "--payload", "-", "--database", d.URL}, nil, terminal, &stderr))
 	require.Contains(t, stderr.String(), "redirect")
 }
+
+func TestAFilterFindsItsEventsOrSaysWhyNot(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
+		o, gormbox := d.Outbox(t), commandOn(t, d)
+		require.NoError(t, o.Put(t.Context(), testenv.Event("1", "{}")))
+		discard := func(exit int, args ...string) string {
+			return gormbox(exit, "", append([]string{"dead", "discard", "--state", "pending", "--dry-run"}, args...)...)
+		}
+		require.Equal(t, "Would discard 1 pending event.\n", discard(0, "--since", "0001-01-01 00:30 +05:00", "--until", "9999-12-31 23:59 -05:00"))
+		require.Contains(t, discard(0, "--topic", "ORDERS"), "compared exactly")
+		require.Contains(t, discard(exitUsage, "--until", "3M"), "minutes or months")
+	})
+}
