@@ -23,7 +23,7 @@ type storyJSON struct {
 func (a *app) aggregate() *cobra.Command {
 	return a.asLookup(&cobra.Command{
 		Use: "aggregate TYPE/ID", Short: "Show an aggregate's events in order, and what blocks them, in the outbox and each group",
-		Example: "  gormbox aggregate order/D-137",
+		Example: "  gormbox aggregate orders/D-137",
 	}, 100, a.showAggregate)
 }
 
@@ -31,7 +31,7 @@ func (a *app) aggregate() *cobra.Command {
 func (a *app) showAggregate(ctx context.Context, sources []lookup.Source, text string, limits lookup.Limits) (err error) {
 	keys := lookup.Keys(text)
 	if len(keys) == 0 {
-		return usageError("write the aggregate as the lists print it, such as order/7; gormbox find takes an ID alone")
+		return usageError("write the aggregate as the lists print it, such as orders/7; gormbox find takes an ID alone")
 	}
 	var (
 		more, timedOut bool

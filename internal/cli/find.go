@@ -61,7 +61,7 @@ func (a *app) asLookup(cmd *cobra.Command, limit int, work lookupWork) *cobra.Co
 func (a *app) find() *cobra.Command {
 	return a.asLookup(&cobra.Command{
 		Use: "find TEXT", Short: "Find events of any state, in the outbox and all groups, by ID, aggregate, event type or topic",
-		Example: "  gormbox find order/D-137\n  gormbox find order.paid --group books",
+		Example: "  gormbox find orders/D-137\n  gormbox find order.paid --group books",
 	}, 20, a.search)
 }
 

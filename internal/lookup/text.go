@@ -11,7 +11,7 @@ import (
 // MaxSlashes bounds the ways to split a text into a type and an ID.
 const MaxSlashes = 4
 
-// Keys returns the aggregates that a text such as "order/D-137" can name, exactly as typed first.
+// Keys returns the aggregates that a text such as "orders/D-137" can name, exactly as typed first.
 // There can be several: a type and an ID can both hold a slash, and people add spaces and change the case.
 func Keys(text string) (keys []outbox.Key) {
 	plain := tidy(text)

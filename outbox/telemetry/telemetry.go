@@ -60,7 +60,7 @@ func New(admin outbox.Admin, config Config) (*Telemetry, error) {
 	t.deadLetters, errs[2] = meter.Int64Counter("gormbox.dead_letters", metric.WithDescription("Events that became dead letters."))
 	t.owned, errs[3] = meter.Int64UpDownCounter("gormbox.partitions.owned", metric.WithDescription("Partitions that this process owns."))
 	t.latency, errs[4] = meter.Float64Histogram("gormbox.delivery.duration", metric.WithUnit("s"),
-		metric.WithDescription("Time from an event's write to its confirmed publish."),
+		metric.WithDescription("Time from when an event occurred to its confirmed publish."),
 		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 300, 3600))
 	_, errs[6] = meter.Int64ObservableCounter("gormbox.events.lost", metric.WithDescription("Events that this process recorded and never stored."),
 		metric.WithInt64Callback(func(_ context.Context, observer metric.Int64Observer) error {
