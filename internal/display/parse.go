@@ -15,7 +15,7 @@ var (
 	}
 	errDuration = errors.New("write a duration with its unit, such as 90s, 15m, 12h or 7d")
 
-	minutesOrMonths    = regexp.MustCompile(`^[\s-]*[\d.]+\s*M\s*(?i:ago)?\s*$`)
+	minutesOrMonths    = regexp.MustCompile(`\d\s*M(\b|\d|(?i:ago))`)
 	errMinutesOrMonths = errors.New("a capital M could be minutes or months; write minutes as 3m, and months in days, as 90d")
 )
 
