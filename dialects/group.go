@@ -58,8 +58,14 @@ func (s *Store) Group(ctx context.Context, name string) (outbox.Admin, error) {
 		return nil, fmt.Errorf("%w %.80q; those that have run on this database are %q", outbox.ErrNoGroup, name, names)
 	}
 	group, err := s.internal.InGroup(name)
-	return struct{ outbox.Admin }{group}, err
+	return groupAdmin{group}, err
 }
+
+// groupAdmin is an operator's part of a group's store.
+type groupAdmin struct{ outbox.Admin }
+
+// OfOneGroup keeps a dashboard from taking it for the outbox.
+func (groupAdmin) OfOneGroup() {}
 
 // keyTypeOf keeps the keys of groups apart, and those of topics: their events arrive in no
 // mutual order, so one that fails for want of another topic's must not hold that one up.

@@ -66,12 +66,15 @@ func New(admin outbox.Admin, config Config) (*Dashboard, error) {
 	if admin == nil {
 		return nil, errors.New("dashboard: it needs a store")
 	}
+	if _, isGroup := admin.(interface{ OfOneGroup() }); isGroup {
+		return nil, errors.New("dashboard: give it the store, and not one consumer group; it shows the store's groups by itself")
+	}
 	if config.Authorize == nil {
 		return nil, errors.New("dashboard: set Config.Authorize to your own middleware, dashboard.BasicAuth or dashboard.Unprotected")
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	if store, hasGroups := admin.(storeWithGroups); hasGroups && config.HidePayloads {
-		admin = hidingStore{store}
+	if config.HidePayloads {
+		admin = hidingErrors(admin)
 	}
 	d := &Dashboard{admin: admin, config: config}
 	d.guarded = http.NewCrossOriginProtection().Handler(config.Authorize(http.HandlerFunc(d.route)))

@@ -9,7 +9,15 @@ import (
 
 // A handler's error can quote the payload that it worked on, so the two are hidden together.
 
-const hiddenError = "The handler's error is hidden, as it can quote a payload. The gormbox command shows it."
+const hiddenError = "The error is hidden, as it can quote a payload. The gormbox command shows it."
+
+// hidingErrors spares only a store's outbox, whose errors are those of publishers. Any other admin may wrap a group.
+func hidingErrors(admin outbox.Admin) outbox.Admin {
+	if store, isStore := admin.(storeWithGroups); isStore {
+		return hidingStore{store}
+	}
+	return hidingGroup{admin}
+}
 
 // storeWithGroups is an outbox that also has consumer groups.
 type storeWithGroups interface {

@@ -144,11 +144,17 @@ func TestHiddenPayloadsHideTheErrorsOfHandlers(t *testing.T) {
 	}
 	require.Equal(t, map[string]bool{"": true, "events": true, "event": true, "causes": true, "aggregate": true, "search": true}, withError)
 
+	books := testenv.GroupOf(t, o, "books")
+	_, err := dashboard.New(books, dashboard.Config{Authorize: dashboard.Unprotected})
+	require.ErrorContains(t, err, "give it the store")
+	_, wrapped := request(t, struct{ outbox.Admin }{books}, hiding, "view=causes", "")
+	require.Contains(t, wrapped, "error is hidden")
+
 	_, causes := request(t, o, hiding, "view=causes&group=books", "")
 	filter := regexp.MustCompile(`name="filter" value="([^"]*)"`).FindStringSubmatch(causes)[1]
 	repaired.Store(true)
 	request(t, o, hiding, "group=books", url.Values{"group": {"books"}, "action": {"retry-all"}, "filter": {html.UnescapeString(filter)}}.Encode())
-	testenv.AwaitCount(t, testenv.GroupOf(t, o, "books"), outbox.Delivered, 6)
+	testenv.AwaitCount(t, books, outbox.Delivered, 6)
 }
 
 // countingGroups counts the groups that are opened.
