@@ -130,6 +130,9 @@ func compile(t *testing.T, pages []string) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(source, []byte(code.String()), 0o644))
 	require.NoError(t, os.WriteFile(overlay, replacements, 0o644))
+	// Listing downloads any missing module, which the build would report among the compiler's errors.
+	listed, err := exec.Command("go", "list", "-deps", "-overlay", overlay, "./manual").CombinedOutput()
+	require.NoError(t, err, "%s", listed)
 	output, _ := exec.Command("go", "build", "-gcflags=-e", "-overlay", overlay, "./manual").CombinedOutput() // The output tells.
 	require.Contains(t, string(output), "and not used", "the compiler has run")
 	require.Empty(t, harmless.ReplaceAllString(string(output), ""))
