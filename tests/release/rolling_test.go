@@ -16,7 +16,7 @@ import (
 )
 
 // lastRelease is the commit whose forwarder must run on today's schema.
-const lastRelease = "a65819b"
+const lastRelease = "efa8b1c"
 
 func checkOutLastRelease(t *testing.T) (dir string) {
 	dir = t.TempDir()
@@ -37,7 +37,7 @@ func buildLastRelease(t *testing.T) string {
 }
 
 // The old examples take the place of today's, in a copy of today's module.
-func TestTheLastReleasesExamplesRun(t *testing.T) {
+func TestLongTheLastReleasesExamplesRun(t *testing.T) {
 	output := shell(t, `git -C ../.. ls-files -z --cached --others --exclude-standard -- . ':!examples' ':!tests' | tar -C ../.. --null --ignore-failed-read -T - -cf - | tar -x -C "$1"
 		cp -r "$0/examples" "$1"
 		cd "$1"
@@ -48,7 +48,7 @@ func TestTheLastReleasesExamplesRun(t *testing.T) {
 }
 
 // The two releases take turns and then share, with keys that the new one has set aside.
-func TestLastReleaseRunsBesideThisOne(t *testing.T) {
+func TestLongLastReleaseRunsBesideThisOne(t *testing.T) {
 	brokerURL := testenv.URL(t, testenv.Redis)
 	program := buildLastRelease(t)
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {

@@ -48,7 +48,7 @@ mariadb) from_debian mariadb-server-core mariadb-client-core ;;
 pgbouncer) from_debian pgbouncer ;;
 rabbitmq) from_conda 'rabbitmq-server>=4' ;;
 redis) from_conda redis-server ;;
-nats) (cd "$here" && go build -o "$prefix/nats-server" github.com/nats-io/nats-server/v2) ;;
+nats) GOFLAGS= GOBIN=$prefix go install github.com/nats-io/nats-server/v2@v2.15.3 ;;
 kafka | debezium) from_maven ;;
 chromium) from_debian chromium fonts-dejavu-core ;;
 promtool) from_debian prometheus ;;

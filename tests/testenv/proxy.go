@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -72,6 +73,9 @@ func (p *Proxy) MoveTo(tb testing.TB, serverURL string) {
 	tb.Helper()
 	address, err := url.Parse(serverURL)
 	require.NoError(tb, err)
+	if Kind(address.Scheme) == Kafka { // Its clients go by the address that it announces.
+		address.Host = strings.TrimPrefix(advertising(tb, serverURL, p.URL), "kafka://")
+	}
 	p.route.Store(&route{address: address.Host})
 }
 
@@ -84,6 +88,14 @@ func (p *Proxy) Cut() {
 	for connection := range p.connections.Range {
 		_ = connection.(net.Conn).Close()
 	}
+}
+
+// Interrupt cuts every connection, and refuses new ones for a while.
+func (p *Proxy) Interrupt(length time.Duration) {
+	p.Refuse.Store(true)
+	defer p.Refuse.Store(false)
+	p.Cut()
+	time.Sleep(length)
 }
 
 // Reset ends every open connection with a TCP reset.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,8 +35,14 @@ const (
 // StartVariable is the environment variable that lets tests install and start servers of their own.
 const StartVariable = "GORMBOX_TEST_START"
 
+// startTimeout is long, as a broker starts slowly beside other tests.
+const startTimeout = 5 * time.Minute
+
 // Variable is the environment variable that holds the URL of the kind's shared server.
 func (k Kind) Variable() string { return "GORMBOX_TEST_" + strings.ToUpper(string(k)) }
+
+// SecureVariable holds the [Server.SecureURL] of the shared server.
+func (k Kind) SecureVariable() string { return k.Variable() + "_SECURE" }
 
 // Server is a running server.
 type Server struct {
@@ -155,7 +160,7 @@ func (s *Server) Control(ctx context.Context, args ...string) error {
 // Restart kills the server if it runs, starts it on the same data and port, and waits until it answers.
 func (s *Server) Restart(ctx context.Context) error {
 	s.Kill()
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	logPath := filepath.Join(s.dir, "server.log")
 	for launches := 0; ; {
@@ -221,15 +226,4 @@ func (s *Server) Stop() {
 		_ = s.run(context.Background(), s.recipe.cleanUp) // It fails when there is nothing to clean up.
 	}
 	_ = os.RemoveAll(s.dir)
-}
-
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
-	}
-	defer listener.Close()
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	return port
 }

@@ -34,6 +34,15 @@ func URL(tb testing.TB, kind Kind) string {
 	return need(tb, kind.Variable())
 }
 
+// SecureURL returns the [Server.SecureURL] of the shared broker, or of a private one if that was not started by make.
+func SecureURL(tb testing.TB, kind Kind) string {
+	tb.Helper()
+	if url := os.Getenv(kind.SecureVariable()); url != "" {
+		return url
+	}
+	return Private(tb, kind).SecureURL
+}
+
 // Private starts a server for one test, which may kill it.
 func Private(tb testing.TB, kind Kind) *Server {
 	tb.Helper()

@@ -49,7 +49,7 @@ func run(kinds, command []string) error {
 			continue
 		}
 		defer server.Stop()
-		env = append(env, kind.Variable()+"="+server.URL)
+		env = append(env, kind.Variable()+"="+server.URL, kind.SecureVariable()+"="+server.SecureURL)
 	}
 	if len(missing) > 0 {
 		err := fmt.Errorf("could not get these servers: %s", strings.Join(missing, ", "))

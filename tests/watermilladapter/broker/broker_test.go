@@ -43,7 +43,7 @@ func consume(t *testing.T, url, topic string) *testenv.Sink {
 	return testenv.Consume(t, subscriber, topic)
 }
 
-func TestBrokerIsKilledInMidStream(t *testing.T) {
+func TestLongBrokerIsKilledInMidStream(t *testing.T) {
 	eachBroker(t, func(t *testing.T, kind testenv.Kind) {
 		server, outboxes := testenv.Private(t, kind), map[string]testenv.Outbox{}
 		urls := map[string]string{"plain": server.URL}
@@ -84,7 +84,7 @@ func TestMain(m *testing.M) { os.Exit(testenv.TrustingServers(m.Run)) }
 
 func TestTLSAndPasswords(t *testing.T) {
 	eachBroker(t, func(t *testing.T, kind testenv.Kind) {
-		url := testenv.Private(t, kind).SecureURL
+		url := testenv.SecureURL(t, kind)
 		send := func(url string) (testenv.Outbox, string) {
 			o, topic := forwarded(t, url, outbox.RelayConfig{Retention: time.Hour}), testenv.Name("topic")
 			require.NoError(t, o.Put(t.Context(), testenv.To(topic, testenv.Event("1", "x"))...))

@@ -125,7 +125,7 @@ authorization { users: [{user: admin}, {user: app, password: x, permissions: {pu
 	}
 }
 
-func TestFullNATSClusterConfirmsNothing(t *testing.T) {
+func TestLongFullNATSClusterConfirmsNothing(t *testing.T) {
 	t.Parallel()
 	for name, version := range map[string]string{"oldest": testenv.OldestNATS, "current": testenv.CurrentNATS} {
 		t.Run(name, func(t *testing.T) {

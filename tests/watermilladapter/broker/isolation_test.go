@@ -188,7 +188,7 @@ func TestMissingTopicDelaysNoOther(t *testing.T) {
 		for _, topic := range []string{known, fresh} {
 			start := time.Now()
 			require.NoError(t, publisher.Publish(topic, anyMessage()))
-			assert.Less(t, time.Since(start), 2500*time.Millisecond, topic)
+			testenv.Within(t, 2500*time.Millisecond, start, topic)
 		}
 	})
 }

@@ -37,14 +37,16 @@ func subscribe(t *testing.T, subscriber message.Subscriber, topic string) member
 	return member{subscriber, messages}
 }
 
-// expect returns the next message, which must have the ID. It waits for less than NATS does before it redelivers.
+// expect returns the next message, which must have the ID. It must come before NATS would redeliver it.
 func (m member) expect(t *testing.T, id string) *message.Message {
 	t.Helper()
+	start := time.Now()
 	select {
 	case msg := <-m.messages:
 		require.Equal(t, id, msg.UUID)
+		testenv.Within(t, 20*time.Second, start, "the message "+id)
 		return msg
-	case <-time.After(20 * time.Second):
+	case <-time.After(testenv.Patience):
 		require.FailNow(t, "no message "+id)
 		return nil
 	}
@@ -179,7 +181,7 @@ func TestNATSGroupSharesAConsumerThatWatermillMade(t *testing.T) {
 	m.expect(t, "2").Ack()
 }
 
-func TestNATSStreamsAreReplicated(t *testing.T) {
+func TestLongNATSStreamsAreReplicated(t *testing.T) {
 	t.Parallel()
 	for name, cluster := range map[string]struct {
 		version string
