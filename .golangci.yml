@@ -18,6 +18,7 @@ linters:
             - gorm.io/gorm$
             - gorm.io/gorm/clause$
             - gorm.io/gorm/schema$
+            - gorm.io/gorm/utils$
             - github.com/gormbox/gormbox/internal/callers
             - google.golang.org/protobuf
             - go.opentelemetry.io/otel

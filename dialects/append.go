@@ -128,6 +128,3 @@ func (s *internals) Reopen(ctx context.Context, tx Executor) bool {
 		return err
 	})
 }
-
-// Names implements [storeaccess.Internals].
-func (s *internals) Names(sql string) bool { return strings.Contains(sql, s.config.Prefix+"events") }

@@ -13,9 +13,6 @@ import (
 // gorm.G[T].Set(clause.Association{…}) writes through new statements, which lack its For. The statement that
 // has the For is only their origin or their subquery. So that one fails, and its error is passed on.
 
-// associationSetDepth reaches from a clause's ModifyStatement to the method that runs such an operation.
-const associationSetDepth = 6
-
 var errAssociationSet = fmt.Errorf("%w: a Set with a clause.Association cannot store the events of For; "+
 	"run it in a transaction without For, and then save the entity or call EmitRecorded", ErrAmbiguous)
 

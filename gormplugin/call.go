@@ -6,7 +6,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormbox/gormbox/internal/callers"
+	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/journal"
 	"github.com/gormbox/gormbox/outbox"
 )
@@ -30,6 +30,7 @@ type call struct {
 	cascade  cascade
 	verifier verifier
 	retry    retryRules
+	staged   []stagedEvent
 
 	tx transaction // zero outside a transaction
 	// poolBeforeTx is the pool to go back to, if the plugin began the transaction itself.
@@ -159,7 +160,7 @@ func (c *call) findRow(e *entity, events []*entry) error {
 	if c.op == creating || e.row == nil || e.id(c.ctx()) != noID || len(e.schema.PrimaryFields) == 0 || !slices.ContainsFunc(events, needsKey) {
 		return nil
 	}
-	if callers.Include(callers.MaxDepth, callers.AssociationDelete, callers.AssociationReplace) {
+	if inAssociationMode() {
 		return nil // The rows are those of the association, not the entity's.
 	}
 	matches, err := lookup{c.statement}.firstMatches(e.row)
@@ -186,6 +187,7 @@ func (c *call) finish() {
 			_ = db.AddError(c.stage(e))
 		}
 	}
+	_ = db.AddError(c.tx.accept(c.ctx(), c.staged))
 	for _, e := range c.entities.handed {
 		e.handover.release(c.rowOf(e), c.entities.executed)
 	}
@@ -226,7 +228,7 @@ func (c *call) setPinned(e *entity, pinned bool) {
 	}
 }
 
-// stage hands the entity's events to the ledger, if its row was written.
+// stage makes the entity's events part of the transaction, if its row was written.
 func (c *call) stage(e *entity) error {
 	events := c.eventsOf(e)
 	switch {
@@ -252,7 +254,8 @@ func (c *call) stage(e *entity) error {
 		if e.handover == nil {
 			attempt.Struct = e.value.Type()
 		}
-		c.tx.stage(event, message, attempt)
+		event.Stage(c.tx.ledger, attempt)
+		c.staged = append(c.staged, stagedEvent{event, message})
 	}
 	return nil
 }
@@ -277,7 +280,11 @@ func (c *call) undoUnstaged(e *entity) bool {
 	rules := c.rulesFor(e)
 	events = rules.dropSuperseded(events)
 	for _, event := range events {
-		event.Miss(rules.attemptAt(event))
+		if c.db.Error != nil {
+			event.Fail(rules.attemptAt(event))
+		} else {
+			event.Miss(rules.attemptAt(event))
+		}
 	}
 	return len(events) > 0
 }
@@ -295,7 +302,9 @@ func (c *call) ensureTransaction() error {
 		stmt.ConnPool = pool
 		return fmt.Errorf("%w, and none could be begun: %w", ErrNoTransaction, begun.Error)
 	}
-	stmt.ConnPool, c.poolBeforeTx = begun.Statement.ConnPool, pool
+	// The write bypasses PrepareStmt's cache. Writes without events prepare the same SQL outside a transaction,
+	// and GORM makes all others wait for that, which in turn may wait for the connection that this one holds.
+	stmt.ConnPool, c.poolBeforeTx = gormpool.Unprepared(begun.Statement.ConnPool), pool
 	c.tx, _ = transactionOf(stmt.ConnPool, c.stores)
 	c.tx.calls.enter(&c.entities)
 	return nil

@@ -1,6 +1,7 @@
 package gormplugin
 
 import (
+	"cmp"
 	"database/sql"
 	"fmt"
 	"weak"
@@ -29,8 +30,8 @@ func Emit(tx *gorm.DB, event outbox.Event, options ...outbox.Option) error {
 		return err
 	}
 	t.calls.enter(nil)
-	t.stage(&entry{Order: journal.Next()}, message, journal.Attempt{})
-	return t.leave(tx.Statement.Context, nil, nil)
+	err = t.accept(tx.Statement.Context, []stagedEvent{{&entry{Order: journal.Next()}, message}})
+	return cmp.Or(err, t.leave(tx.Statement.Context, nil, err))
 }
 
 // EmitAlone stores an event in a transaction of its own. Use it only for an event that describes no write.
@@ -44,9 +45,7 @@ func SQLTx(tx *gorm.DB) (*sql.Tx, error) {
 	pool := gormpool.Unprepared(tx.Statement.ConnPool)
 	watched, isWatched := pool.(*watchedTx)
 	if isWatched {
-		if err := watched.transaction().stopBatching(tx.Statement.Context); err != nil {
-			return nil, err
-		}
+		watched.state.oversight.lapsed.Store(true)
 		pool = gormpool.Unprepared(watched.ConnPool)
 	}
 	if raw, ok := pool.(*sql.Tx); ok {

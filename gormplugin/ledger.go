@@ -22,8 +22,6 @@ type ledger struct {
 
 	mu         sync.Mutex
 	staged     []stagedEvent
-	sealed     int   // how many of the staged events belong to writes that have ended
-	waiting    int   // the bytes of those that are sealed and not inserted
 	inserted   int   // how many of the staged events have been handed out for an INSERT
 	doomed     error // why the transaction must not commit
 	savepoints savepoints
@@ -35,7 +33,6 @@ type ledger struct {
 type stagedEvent struct {
 	entry   *entry
 	message outbox.Message
-	write   int // it rises with each write that is sealed
 }
 
 // adoptedEvent is one that the transaction found in the outbox. It was in doubt, and a rollback makes it so again.
@@ -63,11 +60,11 @@ func (l *ledger) CallerOwned() bool { return !l.watched }
 // Abandoned implements [journal.Transaction].
 func (l *ledger) Abandoned() bool { return l.ctx != nil && l.ctx.Err() != nil }
 
-func (l *ledger) stage(event *entry, message outbox.Message, attempt journal.Attempt) {
-	event.Stage(l, attempt)
+// add follows events that have been staged in l.
+func (l *ledger) add(events []stagedEvent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.staged = append(l.staged, stagedEvent{entry: event, message: message})
+	l.staged = append(l.staged, events...)
 }
 
 // adopt follows events that need no INSERT.
@@ -86,34 +83,16 @@ func (l *ledger) hasSavepoint(name string) bool {
 	return l.savepoints.index(name) >= 0
 }
 
-func (l *ledger) hasUnsealed() bool {
+func (l *ledger) hasEvents() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.sealed < len(l.staged)
+	return len(l.staged) > 0
 }
 
-// seal ends a write: its messages go through prepare, and may be inserted from then on.
-// prepare runs the application's code, so the lock is not held meanwhile.
-func (l *ledger) seal(prepare func([]outbox.Message) error) error {
-	l.mu.Lock()
-	from := l.sealed
-	messages := messagesOf(l.staged[from:])
-	doomed := l.doomed
-	l.mu.Unlock()
-	if doomed != nil || len(messages) == 0 {
-		return doomed
-	}
-	if err := prepare(messages); err != nil {
-		return err
-	}
+func (l *ledger) hasUninserted() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sealed = max(l.sealed, min(from+len(messages), len(l.staged)))
-	for i := from; i < min(l.sealed, from+len(messages)); i++ {
-		l.staged[i].message, l.staged[i].write = messages[i-from], from
-		l.waiting += len(messages[i-from].Payload)
-	}
-	return nil
+	return l.inserted < len(l.staged)
 }
 
 func messagesOf(events []stagedEvent) []outbox.Message {
@@ -124,28 +103,20 @@ func messagesOf(events []stagedEvent) []outbox.Message {
 	return messages
 }
 
-// uninserted counts the sealed events that are not in the table yet, and the bytes of their payloads.
-func (l *ledger) uninserted() (events, bytes int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.sealed - l.inserted, l.waiting
-}
-
-// takeUninserted returns the sealed messages to insert now, or why the transaction must not commit.
-// They are in the order of their writes, and within a write in the order recorded.
+// takeUninserted returns the messages to insert now, in the order recorded, or why the transaction must not commit.
 func (l *ledger) takeUninserted() ([]outbox.Message, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := slices.Clone(l.staged[l.inserted:l.sealed])
+	due := slices.Clone(l.staged[l.inserted:])
 	// Free the messages, except those staged before a savepoint: a rollback to it makes them due again.
-	for i := max(l.inserted, l.savepoints.latest().staged); i < l.sealed; i++ {
+	for i := max(l.inserted, l.savepoints.latest().staged); i < len(l.staged); i++ {
 		l.staged[i].message = outbox.Message{}
 	}
-	l.inserted, l.waiting = l.sealed, 0
+	l.inserted = len(l.staged)
 	if l.doomed != nil || len(due) == 0 {
 		return nil, l.doomed
 	}
-	slices.SortFunc(due, func(a, b stagedEvent) int { return cmp.Or(a.write-b.write, cmp.Compare(a.entry.Order, b.entry.Order)) })
+	slices.SortFunc(due, func(a, b stagedEvent) int { return cmp.Compare(a.entry.Order, b.entry.Order) })
 	return messagesOf(due), nil
 }
 
@@ -167,7 +138,7 @@ func (l *ledger) committed() bool {
 		event.entry.Commit()
 	}
 	hadEvents := len(l.staged) > 0
-	l.staged, l.sealed, l.inserted, l.savepoints, l.adopted = nil, 0, 0, nil, nil
+	l.staged, l.inserted, l.savepoints, l.adopted = nil, 0, nil, nil
 	return hadEvents
 }
 
@@ -218,7 +189,6 @@ func (l *ledger) undoSinceLocked(point savepoint) {
 	}
 	l.adopted = nil
 	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
-	l.sealed = min(l.sealed, point.staged)
 }
 
 func (l *ledger) doomedBy() error {

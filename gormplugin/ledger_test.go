@@ -11,15 +11,13 @@ import (
 
 func stageNew(l *ledger, name string, order uint64) *entry {
 	event := &entry{Order: order}
-	l.stage(event, outbox.Message{EventType: name}, journal.Attempt{Write: journal.WholeRow})
+	event.Stage(l, journal.Attempt{Write: journal.WholeRow})
+	l.add([]stagedEvent{{event, outbox.Message{EventType: name}}})
 	return event
 }
 
 func wantInsert(t *testing.T, l *ledger, want ...string) {
 	t.Helper()
-	if err := l.seal(func([]outbox.Message) error { return nil }); err != nil {
-		t.Fatal(err)
-	}
 	messages, err := l.takeUninserted()
 	var got []string
 	for _, message := range messages {

@@ -62,11 +62,14 @@ func (p *plugin) Initialize(db *gorm.DB) error {
 	if _, err := dialects.New(nil, dialect, p.config); err != nil {
 		return err
 	}
+	if err := checkGuards(db.Dialector); err != nil {
+		return err
+	}
 	stores := p.storesOf(db)
 	storeaccess.Of(stores(db.ConnPool)).Locate(context.Background())
 	db.ConnPool = watchPool(db.ConnPool, stores)
 	db.Statement.ConnPool = watchPool(db.Statement.ConnPool, stores)
-	return errors.Join(registerCallbacks(db, stores), registerBatching(db))
+	return errors.Join(registerCallbacks(db, stores), registerOversight(db))
 }
 
 // storeFinder returns the store of the database that a pool, a connection or a transaction belongs to.

@@ -1,7 +1,6 @@
 package gormplugin
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -98,7 +97,7 @@ func (t *watchedTx) Commit() error {
 		return err
 	}
 	tx := t.transaction()
-	if err := cmp.Or(tx.sealWrite(tx.ctx), tx.flush(tx.ctx)); err != nil {
+	if err := tx.flush(tx.ctx); err != nil {
 		_ = t.Rollback() // The cause matters more.
 		return fmt.Errorf("%w: %w", ErrCommitRefused, err)
 	}

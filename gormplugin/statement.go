@@ -96,7 +96,7 @@ func (s statement) assigned() (entities []*entity) {
 	}
 	for _, index := range fields {
 		field := reflect.ValueOf(s.db.Statement).Elem().FieldByIndex(index)
-		if field.Type() != reflect.TypeFor[[]any]() {
+		if field.Type() != reflect.TypeFor[[]any]() { // checkGuards refuses such a GORM.
 			continue
 		}
 		for _, value := range *(*[]any)(field.Addr().UnsafePointer()) { // GORM does not export them.
@@ -104,10 +104,16 @@ func (s statement) assigned() (entities []*entity) {
 		}
 	}
 	entities = slices.DeleteFunc(entities, func(e *entity) bool { return e.path == nil })
-	if len(entities) == 0 || !callers.Include(callers.MaxDepth, callers.FirstOrCreate) {
+	if len(entities) == 0 || !callers.Above().Has(callers.FirstOrCreate) {
 		return nil
 	}
 	return entities
+}
+
+// inAssociationMode reports that the running write is one by which an association's Delete, Replace or Clear unlinks rows.
+func inAssociationMode() bool {
+	above := callers.Above()
+	return above.Has(callers.AssociationDelete) || above.Has(callers.AssociationReplace)
 }
 
 // isLimitedBy reports that an entity from For names the row of an update or a delete.

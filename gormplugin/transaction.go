@@ -3,6 +3,7 @@ package gormplugin
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"runtime"
 	"sync"
 	"weak"
@@ -12,31 +13,31 @@ import (
 	"github.com/gormbox/gormbox/dialects"
 	"github.com/gormbox/gormbox/internal/gormpool"
 	"github.com/gormbox/gormbox/internal/storeaccess"
-	"github.com/gormbox/gormbox/outbox"
 )
 
 // transaction puts a ledger's events into the outbox table. The zero value stands for no transaction.
 type transaction struct {
 	*ledger
-	calls *callStack
-	batch *batching
-	loan  *loan
-	store *dialects.Store
-	conn  gorm.ConnPool
+	calls     *callStack
+	oversight *oversight
+	inserting *sync.Mutex
+	store     *dialects.Store
+	conn      gorm.ConnPool
 }
 
 // txState is what the plugin keeps from one statement of a transaction to the next.
 // It does not refer to the connection, so that the caller's own *sql.Tx can be garbage-collected.
 type txState struct {
-	ledger ledger
-	calls  callStack
-	batch  batching
-	loan   loan
-	store  *dialects.Store
+	ledger    ledger
+	calls     callStack
+	oversight oversight
+	// inserting keeps the INSERTs of goroutines that share the transaction in order.
+	inserting sync.Mutex
+	store     *dialects.Store
 }
 
 func (s *txState) on(conn gorm.ConnPool) transaction {
-	return transaction{ledger: &s.ledger, calls: &s.calls, batch: &s.batch, loan: &s.loan, store: s.store, conn: conn}
+	return transaction{ledger: &s.ledger, calls: &s.calls, oversight: &s.oversight, inserting: &s.inserting, store: s.store, conn: conn}
 }
 
 // transactionOf returns the transaction that a statement on pool runs in, if any.
@@ -69,36 +70,48 @@ func callerOwnedState(tx *sql.Tx, store *dialects.Store) *txState {
 	return state.(*txState)
 }
 
-// leave ends a write that has entered t.calls. The outermost one seals the events of all. Their rows are locked
+var errConfigPanicked = errors.New("gormbox: a function of the plugin's Config panicked")
+
+// accept checks the events that one write has staged, completes them from that write's context,
+// and hands them to the ledger. After an error the transaction cannot commit.
+func (t transaction) accept(ctx context.Context, events []stagedEvent) (err error) {
+	if len(events) == 0 {
+		return nil
+	}
+	messages := messagesOf(events)
+	defer func() { // Also after a failure, as the rollback must find them.
+		for i := range events {
+			events[i].message = messages[i]
+		}
+		t.add(events)
+		if err != nil {
+			t.doom(err)
+		}
+	}()
+	err = errConfigPanicked
+	return storeaccess.Of(t.store).Prepare(ctx, messages)
+}
+
+// leave ends a write that has entered t.calls. The outermost one inserts the events of all. Their rows are locked
 // by then, and stay so until the commit, which makes the events of a key take their positions in commit order.
+// They cannot wait for a later write: a trigger that it fires may store an event of the same key.
 func (t transaction) leave(ctx context.Context, entities *entitySet, failure error) error {
 	outermost := t.calls.leave(entities)
 	switch {
-	case !outermost || !t.hasUnsealed():
+	case !outermost || !t.hasUninserted():
 		return nil
 	case failure != nil:
 		// An INSERT now could commit by itself: MySQL ends a transaction on a deadlock.
 		t.doom(failure)
 		return nil
 	}
-	if err := t.sealWrite(ctx); err != nil || t.mayWait() {
-		return err
-	}
 	return t.flush(ctx)
 }
 
-// sealWrite checks the events of the write that has ended, and completes them from its context.
-// After an error the transaction cannot commit.
-func (t transaction) sealWrite(ctx context.Context) error {
-	err := t.seal(func(messages []outbox.Message) error { return storeaccess.Of(t.store).Prepare(ctx, messages) })
-	if err != nil {
-		t.doom(err)
-	}
-	return err
-}
-
-// flush inserts the sealed events that are not in the table yet. After an error the transaction cannot commit.
+// flush inserts the events that are not in the table yet. After an error the transaction cannot commit.
 func (t transaction) flush(ctx context.Context) error {
+	t.inserting.Lock()
+	defer t.inserting.Unlock()
 	messages, err := t.takeUninserted()
 	if err != nil || len(messages) == 0 {
 		return err

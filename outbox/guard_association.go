@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
+	"gorm.io/gorm/utils"
 
 	"github.com/gormbox/gormbox/internal/callers"
 	"github.com/gormbox/gormbox/internal/journal"
@@ -33,6 +34,9 @@ type refusedKey struct {
 	ofArgument bool
 }
 
+// String lets GORM match the key with the loaded entities, to take the unlinked ones from their owner.
+func (k refusedKey) String() string { return utils.ToStringKey(k.value) }
+
 // GormValue implements [gorm.Valuer].
 func (k refusedKey) GormValue(_ context.Context, db *gorm.DB) clause.Expr {
 	// Unlinking a parent writes only its child's row. Under Unscoped, GORM would also ignore the error and go on.
@@ -51,15 +55,16 @@ func guardReplace(model *schema.Schema, field *schema.Field) {
 	set := field.Set
 	field.Set = func(ctx context.Context, owner reflect.Value, children any) error {
 		isParent := func(parent *schema.Relationship) bool { return parent.Field == field }
-		if !callers.Include(3, callers.AssociationReplace) || slices.ContainsFunc(model.Relationships.BelongsTo, isParent) {
+		if !callers.Above().Has(callers.AssociationReplace) || slices.ContainsFunc(model.Relationships.BelongsTo, isParent) {
 			return set(ctx, owner, children)
 		}
-		// With children to save, GORM goes on to update the owner, and it calls from one level deeper.
-		clears := callers.Include(2, callers.AssociationReplace)
+		// GORM clears with a pointer to a zero value. With children to save, it goes on to update the owner.
+		given := reflect.ValueOf(children)
+		clears := given.Kind() == reflect.Pointer && !given.IsNil() && given.Elem().IsZero()
 		if clears && hasEvents(owner) {
 			return unlinkError(model)
 		}
-		kept := latestEvents(reflect.ValueOf(children))
+		kept := latestEvents(given)
 		old, _ := field.ValueOf(ctx, owner)
 		for _, event := range latestEvents(reflect.ValueOf(old)) {
 			if !slices.Contains(kept, event) {

@@ -34,14 +34,14 @@ func guardColumn(model *schema.Schema, field *schema.Field) {
 		if ctx == journal.PluginRead || !hasUnattendedEvents(entity) {
 			return value, zero
 		}
-		switch above := callers.Nearest(); {
-		case above[0] == callers.Assignments:
+		switch above := callers.Above(); {
+		case above.Has(callers.Assignments):
 			return assignedValue{value, model}, zero
 		case zero:
-		case above[0] == callers.BuildCondition && above[2] == callers.FirstOrCreate:
+		case above.Has(callers.BuildCondition | callers.Find | callers.FirstOrCreate):
 			return conditionValue{value, addressable(reflect.Indirect(entity))}, false
-		case slices.Contains(above[:], callers.AssociationDelete) && isKey(model, field):
-			return refusedKey{value: value, model: model, ofArgument: !slices.Contains(above[:2], callers.AssociationDelete)}, false
+		case above.Has(callers.KeysOf|callers.AssociationDelete) && isKey(model, field):
+			return refusedKey{value: value, model: model, ofArgument: above.Has(callers.KeysOfArguments)}, false
 		}
 		return value, zero
 	}

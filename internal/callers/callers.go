@@ -1,52 +1,93 @@
-// Package callers tells which of GORM's methods is running, where GORM passes no sign of that to a plugin.
+// Package callers tells which of GORM's functions are running, where GORM passes no sign of that to a plugin.
+//
+// The answer does not depend on how deep they are on the stack, so other plugins can wrap callbacks and accessors.
+// The plugin tests each use of it against the application's GORM when it is registered.
 package callers
 
 import (
+	"path"
+	"reflect"
 	"runtime"
-	"slices"
+	"strings"
 	"sync"
+
+	"gorm.io/gorm"
 )
 
-// The methods, as the runtime names them.
+// Functions is a set of GORM's functions.
+type Functions uint16
+
+// The functions that can be told.
 const (
-	FirstOrCreate      = "gorm.io/gorm.(*DB).FirstOrCreate"
-	AssociationDelete  = "gorm.io/gorm.(*Association).Delete"
-	AssociationReplace = "gorm.io/gorm.(*Association).Replace"
-	AssociationSet     = "gorm.io/gorm.setCreateOrUpdateG[...].executeAssociationOperation"
-	BuildCondition     = "gorm.io/gorm.(*Statement).BuildCondition"
-	Assignments        = "gorm.io/gorm/callbacks.ConvertToAssignments"
+	FirstOrCreate Functions = 1 << iota
+	Find
+	BuildCondition
+	Assignments
+	AssociationDelete
+	AssociationReplace
+	AssociationSet
+	KeysOf
+	KeysOfArguments
 )
 
-// MaxDepth reaches from anywhere in a callback to the method that the application called.
-const MaxDepth = 16
-
-// ownFrames are runtime.Callers, the function of this package and the function that asks.
-const ownFrames = 3
-
-// Include reports whether one of the methods is at most depth calls above the function that asks.
-func Include(depth int, methods ...string) bool {
-	var counters [MaxDepth]uintptr
-	found := counters[:runtime.Callers(ownFrames, counters[:depth])]
-	return slices.ContainsFunc(found, func(counter uintptr) bool { return slices.Contains(methods, nameAt(counter)) })
+var byName = map[string]Functions{
+	"gorm.io/gorm.(*DB).FirstOrCreate":                                 FirstOrCreate,
+	"gorm.io/gorm.(*DB).Find":                                          Find,
+	"gorm.io/gorm.(*Statement).BuildCondition":                         BuildCondition,
+	"gorm.io/gorm/callbacks.ConvertToAssignments":                      Assignments,
+	"gorm.io/gorm.(*Association).Delete":                               AssociationDelete,
+	"gorm.io/gorm.(*Association).Replace":                              AssociationReplace,
+	"gorm.io/gorm.setCreateOrUpdateG[...].executeAssociationOperation": AssociationSet,
+	"gorm.io/gorm/schema.GetIdentityFieldValuesMap":                    KeysOf,
+	"gorm.io/gorm/schema.GetIdentityFieldValuesMapFromValues":          KeysOfArguments,
 }
 
-// Nearest returns the methods above the function that asks, its caller first.
-func Nearest() (methods [3]string) {
-	var counters [len(methods)]uintptr
-	for i := range runtime.Callers(ownFrames, counters[:]) {
-		methods[i] = nameAt(counters[i])
+// Has reports whether all of wanted are in the set.
+func (f Functions) Has(wanted Functions) bool { return f&wanted == wanted }
+
+// Above returns the functions of the GORM call that has led to the caller. That call starts at the nearest frame
+// of GORM's, and reaches up to the code that made it: the application's, or one of GORM's own callbacks.
+func Above() (found Functions) {
+	var counters [12]uintptr
+	inGorm := false
+	for skip := 2; ; skip += len(counters) {
+		n := runtime.Callers(skip, counters[:])
+		for _, counter := range counters[:n] {
+			f := frameAt(counter)
+			found |= f.function
+			if f.isCallback || inGorm && !f.isGorm {
+				return found
+			}
+			inGorm = f.isGorm
+		}
+		if n < len(counters) {
+			return found
+		}
 	}
-	return methods
 }
 
-var names sync.Map // from a program counter to the name of its function
+type frame struct {
+	function           Functions
+	isGorm, isCallback bool
+}
 
-// nameAt resolves a program counter once. runtime.Callers gives an inlined call a counter of its own.
-func nameAt(counter uintptr) string {
-	if name, ok := names.Load(counter); ok {
-		return name.(string)
+// gormFolder tells GORM's frames. Their names do not: a closure that is inlined is named after its new place.
+var gormFolder = sync.OnceValue(func() string {
+	open := runtime.FuncForPC(reflect.ValueOf(gorm.Open).Pointer())
+	file, _ := open.FileLine(open.Entry())
+	return path.Dir(file) + "/"
+})
+
+var frames sync.Map // from a program counter to its frame
+
+// frameAt resolves a program counter once. runtime.Callers gives an inlined call a counter of its own.
+func frameAt(counter uintptr) frame {
+	if known, ok := frames.Load(counter); ok {
+		return known.(frame)
 	}
-	frame, _ := runtime.CallersFrames([]uintptr{counter}).Next()
-	names.Store(counter, frame.Function)
-	return frame.Function
+	resolved, _ := runtime.CallersFrames([]uintptr{counter}).Next()
+	file, isGorm := strings.CutPrefix(resolved.File, gormFolder())
+	f := frame{function: byName[resolved.Function], isGorm: isGorm, isCallback: isGorm && strings.HasPrefix(file, "callbacks/")}
+	frames.Store(counter, f)
+	return f
 }

@@ -4,7 +4,7 @@
 //	                 Stage                Commit
 //	Recorded ---------------------> Staged ------> Committed
 //	   |                             ^  |
-//	   | Miss,                 Stage |  | RollBack,
+//	   | Fail, Miss,           Stage |  | RollBack,
 //	   | Overwrite                   |  v Overwrite
 //	   +--------------------------> Undone
 //

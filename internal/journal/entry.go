@@ -62,7 +62,7 @@ type Entry[M any] struct {
 	attempt  Attempt     // while Staged or Undone
 	tx       Transaction // while Staged
 	previous *Entry[M]
-	watch    watch // while Recorded
+	watch    watch // until it is Committed or Dropped
 }
 
 // State returns the entry's state.
@@ -94,7 +94,10 @@ func (e *Entry[M]) InOpenTransaction() bool {
 }
 
 // Stage makes the entry part of tx, in which attempt has written its entity.
-func (e *Entry[M]) Stage(tx Transaction, attempt Attempt) { e.move(Staged, attempt, tx) }
+func (e *Entry[M]) Stage(tx Transaction, attempt Attempt) {
+	e.move(Staged, attempt, tx)
+	e.watch.setAccounted(true)
+}
 
 // Commit notes that the entry is in the outbox, and frees its payload.
 func (e *Entry[M]) Commit() { e.finish(Committed) }
@@ -106,12 +109,19 @@ func (e *Entry[M]) RollBack(tx Transaction) {
 	}
 }
 
-// Miss undoes a [Recorded] entry whose write failed or matched no row.
+// Fail undoes a [Recorded] entry whose write returned an error.
 // An entry that has had a write before keeps that one as its attempt.
-func (e *Entry[M]) Miss(attempt Attempt) {
+func (e *Entry[M]) Fail(attempt Attempt) {
 	if e.state == Recorded {
 		e.move(Undone, attempt, nil)
 	}
+	e.watch.setAccounted(true)
+}
+
+// Miss is like Fail, for a write that matched no row. No error has told the application, so the entry can still be lost.
+func (e *Entry[M]) Miss(attempt Attempt) {
+	e.Fail(attempt)
+	e.watch.setAccounted(e.state != Undone)
 }
 
 // Overwrite undoes the entry because a query may have overwritten the change that it describes.
@@ -130,7 +140,6 @@ func (e *Entry[M]) Pinned() bool { return e.pinned }
 // move changes the state, unless that is final.
 func (e *Entry[M]) move(to State, attempt Attempt, tx Transaction) {
 	if e.state != Committed && e.state != Dropped {
-		e.watch.end()
 		e.state, e.attempt, e.tx, e.pinned = to, attempt, tx, false
 	}
 }

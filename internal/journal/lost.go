@@ -12,7 +12,7 @@ import (
 type Origin struct {
 	Event  string
 	caller [1]uintptr
-	// accounted is set once a write has taken the event, or the application has dealt with it.
+	// accounted says that a write has taken the event or returned an error, or that the application has dealt with it.
 	accounted atomic.Bool
 	collected func() bool // only under a Tracker
 }
@@ -23,10 +23,16 @@ func (o *Origin) Place() string {
 	return fmt.Sprintf("%s:%d", frame.File, frame.Line)
 }
 
-// watch reports its entry if that is garbage-collected before end is called.
+// watch reports its entry if that is garbage-collected while it is not accounted for.
 type watch struct {
 	origin  *Origin
 	cleanup runtime.Cleanup
+}
+
+func (w *watch) setAccounted(accounted bool) {
+	if w.origin != nil {
+		w.origin.accounted.Store(accounted)
+	}
 }
 
 func (w *watch) end() {
@@ -37,7 +43,8 @@ func (w *watch) end() {
 	}
 }
 
-// Watch has the entry reported if it is lost: garbage-collected while it is still [Recorded]. Only Record may call it, and directly.
+// Watch has the entry reported if it is lost: garbage-collected before any write has taken it or failed on it.
+// Only Record may call it, and directly.
 func (e *Entry[M]) Watch(event string) {
 	origin := &Origin{Event: event}
 	runtime.Callers(3, origin.caller[:]) // It skips itself, Watch and Record.
@@ -57,6 +64,9 @@ var (
 func Lost() int64 { return lostEvents.Load() }
 
 func reportLost(origin *Origin) {
+	if origin.accounted.Load() {
+		return
+	}
 	lostEvents.Add(1)
 	place := origin.Place()
 	if _, warned := warnedPlaces.LoadOrStore(place, nil); !warned {

@@ -23,8 +23,6 @@ type Internals interface {
 	// Reopen is for a transaction in which a statement has failed. It reports whether the server has ended that by
 	// itself, as MySQL does on a deadlock. If so it begins another, or each later statement would commit alone.
 	Reopen(ctx context.Context, tx Executor) bool
-	// Names reports whether some SQL may name the events table.
-	Names(sql string) bool
 	// Holds reports whether tx sees an event in the outbox.
 	Holds(ctx context.Context, tx Executor, id string) (bool, error)
 	// Peek returns all pending events with their payloads, oldest first, as tx sees them.

@@ -48,13 +48,14 @@ func TestFailOnLostEvents(t *testing.T) {
 	farAway(func() { inUse = recorded("another test's") })
 	recorded("cleared").ClearEvents()
 	Pending(t, recorded("inspected"))
-	journal.Unstored(recorded("undone"), nil)[0].Miss(journal.Attempt{})
+	journal.Unstored(recorded("failed"), nil)[0].Fail(journal.Attempt{})
+	journal.Unstored(recorded("lost by a write that matched no row"), nil)[0].Miss(journal.Attempt{})
 	test.cleanUp()
 	runtime.KeepAlive(kept)
 	inUse.ClearEvents()
 
 	all := strings.Join(test.errors, "\n")
-	if len(test.errors) != 2 || strings.Count(all, `"lost`) != 2 || strings.Count(all, "lost_test.go:") != 2 {
+	if len(test.errors) != 3 || strings.Count(all, `"lost`) != 3 || strings.Count(all, "lost_test.go:") != 3 {
 		t.Fatal(all)
 	}
 }

@@ -103,6 +103,8 @@ func open(t *testing.T, d testenv.Database, mode string) *gorm.DB {
 		plugins = []gorm.Plugin{resolver, plugins[0]}
 	case "dbresolver after":
 		plugins = append(plugins, resolver)
+	case wrapped:
+		defer wrapEverything(t, db)
 	}
 	for _, plugin := range plugins {
 		require.NoError(t, db.Use(plugin))
@@ -127,7 +129,11 @@ func newApp(t *testing.T, d testenv.Database, db *gorm.DB) *app {
 func everywhere(t *testing.T, cases map[string]func(*app)) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
-		for _, mode := range []string{"default", "PrepareStmt", "SkipDefaultTransaction", "dbresolver before", "dbresolver after"} {
+		modes := []string{"default", "PrepareStmt", "SkipDefaultTransaction", "dbresolver before", "dbresolver after"}
+		if d.Kind == testenv.SQLite {
+			modes = append(modes, wrapped)
+		}
+		for _, mode := range modes {
 			t.Run(mode, func(t *testing.T) {
 				db := open(t, d, mode)
 				for name, run := range cases {

@@ -182,6 +182,10 @@ func TestAssociationModeStoresOrFails(t *testing.T) {
 			a.stored("a")
 			a.NoError(a.db.Model(order.Items[1]).Association("Order").Delete(with(order, "b")))
 			a.Zero(linked(a, order))
+			item = &Item{Order: withItems(a)}
+			a.ok(a.db.Create(item))
+			a.NoError(a.db.Model(item).Association("Order").Delete(with(item.Order, "c")))
+			a.Zero(item.OrderID, "GORM takes the parent from the struct too")
 		},
 		"For": func(a *app) {
 			order := withItems(a)

@@ -274,7 +274,7 @@ func (a *application) check(t *rapid.T, stored []outbox.Message) {
 	require.ElementsMatch(t, wantLinks, gotLinks, "the changes to items and their events")
 }
 
-func TestCommittedChangesAndStoredEventsMatch(t *testing.T) {
+func TestLongCommittedChangesAndStoredEventsMatch(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(outer *testing.T, d testenv.Database) {
 		db := open(outer, d, "default")

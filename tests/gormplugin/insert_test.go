@@ -47,7 +47,7 @@ func storedNames(t *testing.T, db *gorm.DB) []string {
 	return outboxtest.Names(outboxtest.Stored(t, gormplugin.Stored(db)))
 }
 
-func TestTransactionSendsItsEventsTogether(t *testing.T) {
+func TestAWriteSendsItsEventsTogether(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		open(t, d, "default")
@@ -58,31 +58,17 @@ func TestTransactionSendsItsEventsTogether(t *testing.T) {
 
 		early := with(&Order{}, "recorded first, written last")
 		require.NoError(t, db.Transaction(func(tx *gorm.DB) error {
-			require.NoError(t, tx.Exec("DELETE FROM items;").Error)
-			require.Error(t, tx.Transaction(func(tx *gorm.DB) error {
-				require.NoError(t, tx.Save(with(&Order{}, "undone")).Error)
-				return errBoom
-			}))
-			for i := range 3 {
-				require.ErrorIs(t, tx.First(&Item{}).Error, gorm.ErrRecordNotFound)
-				require.NoError(t, tx.Save(with(&Order{}, fmt.Sprint(i))).Error)
-			}
+			orders := []*Order{with(&Order{}, "a", "b"), {Items: []*Item{with(&Item{}, "c")}}}
+			require.NoError(t, tx.Create(orders).Error)
+			require.EqualValues(t, 1, inserts.Load())
 			return tx.Save(early).Error
 		}))
-		require.EqualValues(t, 1, inserts.Swap(0))
-		require.Equal(t, []string{"0", "1", "2", "recorded first, written last"}, storedNames(t, db))
-
-		require.NoError(t, db.Transaction(func(tx *gorm.DB) error {
-			for range 3 {
-				require.NoError(t, gormplugin.Emit(tx, outbox.Raw{Name: "large", Payload: make([]byte, 600<<10)}))
-			}
-			require.EqualValues(t, 1, inserts.Load(), "what waits is bounded")
-			return nil
-		}))
+		require.EqualValues(t, 2, inserts.Load())
+		require.Equal(t, []string{"a", "b", "c", "recorded first, written last"}, storedNames(t, db))
 	})
 }
 
-func TestWaitingEventsGoBeforeWhatMayNeedThem(t *testing.T) {
+func TestLaterStatementsFindAWritesEvents(t *testing.T) {
 	const plainInsert = "INSERT INTO outbox_events (event_type, payload) VALUES ('b', 'x')"
 	inOrder := func(between func(a *app, tx *gorm.DB)) func(*app) {
 		return func(a *app) {
@@ -151,7 +137,7 @@ func TestWaitingEventsGoBeforeWhatMayNeedThem(t *testing.T) {
 }
 
 // MySQL rolls the victim of a deadlock back, and commits its later statements one by one.
-func TestIgnoredDeadlockCommitsNoWaitingEvent(t *testing.T) {
+func TestIgnoredDeadlockCommitsNothing(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []testenv.Kind{testenv.Postgres, testenv.MySQL, testenv.MariaDB} {
 		t.Run(string(kind), func(t *testing.T) {
@@ -266,7 +252,7 @@ func TestRollbackToASavepointByAnyRoute(t *testing.T) {
 	})
 }
 
-func TestNoEventWaitsOnceRowsCommitByThemselves(t *testing.T) {
+func TestRowsThatCommitByThemselvesHaveTheirEvents(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		db := open(t, d, "default")
