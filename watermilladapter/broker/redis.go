@@ -21,6 +21,9 @@ func redisAt(a *address) client {
 	if a.takeBool("allow_drops", false) {
 		options = append(options, redis.AllowDrops())
 	}
+	if a.takeBool("skip_replicas", false) {
+		options = append(options, redis.SkipReplicas())
+	}
 	settings, err := goredis.ParseURL(a.takeRest())
 	if err != nil {
 		a.fail("%w", err)

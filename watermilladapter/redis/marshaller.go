@@ -2,7 +2,6 @@ package redis
 
 import (
 	"encoding"
-	"errors"
 	"maps"
 	"strings"
 	"time"
@@ -11,17 +10,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-type marshalError struct{ error }
-
-func (e marshalError) Unwrap() error { return e.error }
-
-// marking marks a marshaller's errors, which Watermill returns just as it does the server's.
-type marking struct{ redisstream.Marshaller }
-
-func (m marking) Marshal(topic string, msg *message.Message) (map[string]any, error) {
-	values, err := m.Marshaller.Marshal(topic, msg)
+// marshal also encodes the values that the client would, whose errors it returns just as it does the server's.
+func marshal(marshaller redisstream.Marshaller, topic string, msg *message.Message) (map[string]any, error) {
+	values, err := marshaller.Marshal(topic, msg)
 	if err != nil {
-		return nil, marshalError{err}
+		return nil, err
 	}
 	for name, value := range values {
 		switch value := value.(type) {
@@ -30,14 +23,12 @@ func (m marking) Marshal(topic string, msg *message.Message) (map[string]any, er
 			values = maps.Clone(values)
 			values[name], err = value.MarshalBinary()
 			if err != nil {
-				return nil, marshalError{err}
+				return nil, err
 			}
 		}
 	}
 	return values, nil
 }
 
-// cannotMarshal also knows the client's refusal of a value's type, which is only a text.
-func cannotMarshal(err error) bool {
-	return err != nil && (errors.As(err, new(marshalError)) || strings.Contains(err.Error(), "redis: can't marshal"))
-}
+// cannotMarshal reports the client's refusal of a value's type, which is only a text.
+func cannotMarshal(err error) bool { return strings.Contains(err.Error(), "redis: can't marshal") }

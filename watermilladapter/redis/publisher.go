@@ -1,5 +1,5 @@
 // Package redis is a Watermill publisher, a subscriber and a consumer's source for Redis Streams that lose nothing.
-// The publisher is Watermill's, with safe settings.
+// The publisher takes the config of Watermill's, and writes the same entries.
 package redis
 
 import (
@@ -19,7 +19,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/gormbox/gormbox/internal/lazy"
 	"github.com/gormbox/gormbox/outbox"
 )
 
@@ -29,23 +28,27 @@ type Option func(*Publisher)
 // AllowDrops accepts a maximum length, and a server that evicts streams. Both discard entries that nobody has read.
 func AllowDrops() Option { return func(p *Publisher) { p.allowDrops = true } }
 
+// SkipReplicas confirms a message without waiting for a replica. A failover can then lose it.
+func SkipReplicas() Option { return func(p *Publisher) { p.skipReplicas = true } }
+
 // Publisher is a [message.Publisher].
 type Publisher struct {
-	stock   *redisstream.Publisher
-	client  redis.UniversalClient
+	config  redisstream.PublisherConfig
 	logger  watermill.LoggerAdapter
 	checked atomic.Bool
 	close   func() error
 
-	allowDrops bool
-	eviction   lazy.Value[verdict]
+	allowDrops, skipReplicas bool
+
+	onlyServer server
+	nodes      sync.Map // of a cluster or a ring, from an address to its *server
 }
 
 // NewPublisher returns a publisher on config's client, which brings the TLS settings and credentials.
 // It refuses a maximum length, which trims unread entries, and a client without timeouts.
-// It sends nothing to a server that it finds set to evict streams.
+// It sends nothing to a server that it finds set to evict streams. Where the server has replicas, it waits for one.
 func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
-	p := &Publisher{client: config.Client}
+	p := &Publisher{onlyServer: server{client: config.Client}}
 	for _, option := range options {
 		option(p)
 	}
@@ -59,33 +62,68 @@ func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAda
 	if logger == nil {
 		logger = watermill.NewSlogLogger(nil) // What checkPersistence finds must be heard.
 	}
-	config.Marshaller = marking{cmp.Or[redisstream.Marshaller](config.Marshaller, redisstream.DefaultMarshallerUnmarshaller{})}
-	stock, err := redisstream.NewPublisher(config, logger)
-	if err != nil {
+	config.Marshaller = cmp.Or[redisstream.Marshaller](config.Marshaller, redisstream.DefaultMarshallerUnmarshaller{})
+	if err := config.Validate(); err != nil {
 		return nil, fmt.Errorf("redis: invalid config: %w", err)
 	}
-	p.stock, p.logger = stock, logger
-	p.close = sync.OnceValue(config.Client.Close) // Watermill's own Close races with Publish.
+	p.config, p.logger, p.close = config, logger, sync.OnceValue(config.Client.Close)
 	return p, nil
 }
 
 // Publish appends messages in order. It marks the errors that are not a message's own as [outbox.Unavailable].
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
-	if !p.allowDrops && len(messages) > 0 {
-		if err := p.checkEviction(messages[0].Context()); err != nil {
-			return outbox.Unavailable(err)
+	for _, msg := range messages {
+		if err := p.publish(msg.Context(), topic, msg); err != nil {
+			return err
+		}
+		if !p.checked.Swap(true) {
+			p.checkPersistence(msg.Context())
 		}
 	}
-	err := p.stock.Publish(topic, messages...)
-	if err == nil && len(messages) > 0 && !p.checked.Swap(true) {
-		p.checkPersistence(messages[0].Context())
+	return nil
+}
+
+func (p *Publisher) publish(ctx context.Context, topic string, msg *message.Message) error {
+	values, err := marshal(p.config.Marshaller, topic, msg)
+	if err != nil {
+		return fmt.Errorf("redis: cannot marshal the message: %w", err)
 	}
+	maxLen, ownLimit := p.config.Maxlens[topic]
+	if !ownLimit {
+		maxLen = p.config.DefaultMaxlen
+	}
+	err = p.add(ctx, &redis.XAddArgs{Stream: topic, Values: values, MaxLen: maxLen, Approx: true})
+	if err == nil {
+		return nil
+	}
+	if nodes, isCluster := p.config.Client.(cluster); isCluster { // The stream may have moved.
+		nodes.ReloadState(ctx)
+	}
+	return p.classify(err, msg)
+}
+
+func (p *Publisher) add(ctx context.Context, entry *redis.XAddArgs) error {
+	s, err := p.serverOf(ctx, entry.Stream)
+	if err != nil {
+		return err
+	}
+	v, err := s.verdict.Get(ctx, func() (verdict, error) { return p.inspect(s) })
+	switch {
+	case err != nil || v.unsafe != nil:
+		return outbox.Unavailable(cmp.Or(err, v.unsafe))
+	case v.awaitReplica:
+		return s.addReplicated(ctx, entry)
+	}
+	return p.config.Client.XAdd(ctx, entry).Err()
+}
+
+func (p *Publisher) classify(err error, msg *message.Message) error {
 	var refusal redis.Error
 	refused := errors.As(err, &refusal)
 	switch {
-	case cannotMarshal(err):
+	case outbox.IsUnavailable(err), cannotMarshal(err):
 		return err
-	case err != nil && len(messages) == 1 && p.tooLarge(messages[0]):
+	case p.tooLarge(msg):
 		return outbox.Permanent(fmt.Errorf("redis: the message is over the server's proto-max-bulk-len: %w", err))
 	case refused && (redis.HasErrorPrefix(refusal, "WRONGTYPE") || redis.HasErrorPrefix(refusal, "NOPERM")):
 		return err
@@ -99,7 +137,7 @@ func (p *Publisher) tooLarge(msg *message.Message) bool {
 	if len(msg.Payload) <= lowestLimit {
 		return false
 	}
-	limit, err := strconv.Atoi(p.client.ConfigGet(msg.Context(), setting).Val()[setting])
+	limit, err := strconv.Atoi(p.config.Client.ConfigGet(msg.Context(), setting).Val()[setting])
 	return err == nil && len(msg.Payload) > limit
 }
 
@@ -107,7 +145,7 @@ var errNoLog = errors.New("appendonly is off")
 
 // checkPersistence reports what no client can change.
 func (p *Publisher) checkPersistence(ctx context.Context) {
-	if strings.Contains(p.client.Info(ctx, "persistence").Val(), "aof_enabled:0") {
+	if strings.Contains(p.config.Client.Info(ctx, "persistence").Val(), "aof_enabled:0") {
 		p.logger.Error("Redis will lose acknowledged messages if it crashes; set appendonly yes and appendfsync always", errNoLog, nil)
 	}
 }

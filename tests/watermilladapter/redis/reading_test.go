@@ -70,7 +70,7 @@ func (m member) expect(id int) *message.Message {
 	case msg := <-m.messages:
 		require.Equal(m.t, strconv.Itoa(id), msg.UUID)
 		return msg
-	case <-time.After(20 * time.Second):
+	case <-time.After(testenv.Patience):
 		require.FailNow(m.t, "no message", "%d", id)
 		return nil
 	}
@@ -88,7 +88,7 @@ func (s stream) take(count int, logger watermill.LoggerAdapter) (taken []*messag
 	source, err := broker.NewSource(s.url, logger)
 	require.NoError(s.t, err)
 	defer source.Close()
-	ctx, cancel := context.WithTimeout(s.t.Context(), 20*time.Second)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testenv.Patience)
 	defer cancel()
 	err = source.(intake.Source).Read(ctx, "books", s.topic, func(_ context.Context, batch []*message.Message) error {
 		taken = append(taken, batch...)
@@ -116,7 +116,7 @@ func TestSubscriberKeepsOrderAfterARestart(t *testing.T) {
 	began := time.Now()
 	second := s.join(s.url)
 	second.ack(4, 9)
-	require.Less(t, time.Since(began), 5*time.Second)
+	testenv.Within(t, 5*time.Second, began, "taking over")
 	require.NoError(t, second.Close())
 	require.Len(t, s.client.XInfoConsumers(t.Context(), s.topic, "books").Val(), 1, "only the member that left with an entry is still listed")
 }
