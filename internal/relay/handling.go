@@ -22,7 +22,7 @@ type Handling struct {
 }
 
 // Job is a step that is repeated after the pause that it asks for, or after a backoff if it fails.
-// An error that is marked outbox.Permanent stops the relay.
+// An error that is marked outbox.Permanent stops the relay. One that is not the database's must be marked outbox.Unavailable.
 type Job struct {
 	// Name follows "cannot" in the log.
 	Name string

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gormbox/gormbox/internal/pace"
+	"github.com/gormbox/gormbox/outbox"
 )
 
 const (
@@ -17,7 +18,8 @@ const (
 const finished time.Duration = -1
 
 // loop repeats step until ctx ends. After a success it waits for the pause that step asks for,
-// which wait may cut short. After a failure it logs, drops bad connections and backs off.
+// which wait may cut short. After a failure it logs and backs off. It also drops the database's bad connections,
+// unless the error is marked as a broker's: testing them takes them from the application for a moment.
 func (r *run) loop(
 	ctx context.Context, job string,
 	wait func(context.Context, time.Duration), step func(context.Context) (time.Duration, error),
@@ -33,7 +35,9 @@ func (r *run) loop(
 		case err != nil:
 			failures++
 			r.log.Warn("outbox: cannot "+job+"; will retry", "error", err, "failures", failures)
-			r.store.Reconnect(ctx)
+			if !outbox.IsUnavailable(err) {
+				r.store.Reconnect(ctx)
+			}
 			pace.Sleep(ctx, backoff(minStoreBackoff, maxStoreBackoff, failures, time.Now().UnixNano()))
 		default:
 			failures = 0

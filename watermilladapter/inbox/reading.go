@@ -47,7 +47,8 @@ func (r *reading) step(ctx context.Context) (time.Duration, error) {
 	if err := r.measureRoom(ctx); err != nil {
 		return 0, err
 	}
-	return storePause, r.reader.Read(ctx, r.config.Group, r.topic, r.keep)
+	// If it was the database that ended the reading, the next step finds that out.
+	return storePause, outbox.Unavailable(r.reader.Read(ctx, r.config.Group, r.topic, r.keep))
 }
 
 // measureRoom grants a tenth of the bound at a time, as several replicas may read a topic's partitions.

@@ -74,7 +74,7 @@ func TestAHandlerCannotEndItsTransactionUnnoticed(t *testing.T) {
 			"COMMIT":   {func(tx *gorm.DB) error { return cmp.Or(tx.Exec("COMMIT").Error, errHandler) }, "had been committed", []int{-1}},
 			"ROLLBACK": {func(tx *gorm.DB) error { return tx.Exec("ROLLBACK").Error }, "committed alone", []int{0}},
 		}
-		slow := map[testenv.Kind]string{testenv.Postgres: "SELECT pg_sleep(1)", testenv.MySQL: "DO SLEEP(1)"}[a.d.Kind]
+		slow := map[testenv.Kind]string{testenv.Postgres: "SELECT pg_sleep(3)", testenv.MySQL: "DO SLEEP(3)"}[a.d.Kind]
 		if slow != "" {
 			mistakes["own timeout"] = mistake{func(tx *gorm.DB) error {
 				ctx, cancel := context.WithTimeout(tx.Statement.Context, 200*time.Millisecond)
