@@ -22,7 +22,7 @@ import (
 type Config struct {
 	// Relay tunes scheduling, retries and retention.
 	Relay outbox.RelayConfig
-	// TrustPublisher accepts Watermill's stock AMQP, Kafka or NATS publisher.
+	// TrustPublisher takes any nil from the publisher as a confirmation, and skips the checks of Watermill's own publishers.
 	// Set it only if that publisher is configured to return nil for no message that can be lost.
 	TrustPublisher bool
 	// CloudEvents, if not nil, adds the attributes of CloudEvents 1.0 to every message.
@@ -40,10 +40,12 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 	if publisher == nil {
 		return nil, errors.New("outbox: a forwarder needs a publisher")
 	}
+	publish, err := publishFunc(publisher.Publish), error(nil)
 	if !config.TrustPublisher {
-		if err := refuseStock(publisher); err != nil {
-			return nil, err
-		}
+		publish, err = safeguard(publisher)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if err := config.CloudEvents.validate(); err != nil {
 		return nil, err
@@ -56,7 +58,7 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 		msg := NewMessage(m)
 		config.CloudEvents.annotate(msg, m)
 		msg.SetContext(ctx)
-		return publisher.Publish(m.Topic, msg)
+		return publish(m.Topic, msg)
 	}), config.Relay)
 	if err != nil {
 		return nil, err

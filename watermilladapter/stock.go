@@ -4,56 +4,119 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-
-	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// stockPublishers lose messages with their defaults, and do not show their settings.
-var stockPublishers = []struct{ module, fault, safe string }{
-	{"github.com/ThreeDotsLabs/watermill-amqp", "reports success for messages that RabbitMQ dropped", "rabbitmq"},
-	{"github.com/ThreeDotsLabs/watermill-kafka", "waits for one replica only and keeps no order by default", "kafka"},
-	{"github.com/ThreeDotsLabs/watermill-nats", "can report success for messages that it only buffered", "nats"},
-}
-
-var (
-	publisherType = reflect.TypeFor[message.Publisher]()
-	ownPackage    = reflect.TypeFor[Config]().PkgPath()
+const (
+	watermillModules = "github.com/ThreeDotsLabs/watermill"
+	vouch            = "then set Config.TrustPublisher"
 )
 
-// maxDecorators bounds the search, which may meet a cycle.
-const maxDecorators = 8
+var ownPackage = reflect.TypeFor[Config]().PkgPath()
 
-// refuseStock returns an error for a stock publisher, also for one inside decorators or a [RoutingPublisher].
-func refuseStock(publisher message.Publisher) error {
-	return findStock(reflect.ValueOf(publisher), maxDecorators)
+// hazard says how a publisher breaks a promise, and what makes it safe. The zero value is none.
+type hazard struct{ fault, repair string }
+
+// stockPublishers judges Watermill's official publishers, by the start of their packages' paths. The first match counts.
+// They are read by reflection, as an application must not compile the clients that it does not use.
+var stockPublishers = []struct {
+	path  string
+	judge func(publisher reflect.Value) hazard
+}{
+	{"-amqp", replacedBy("rabbitmq", "reports success for messages that RabbitMQ dropped")},
+	{"-kafka", replacedBy("kafka", "waits for one replica only and keeps no order by default")},
+	{"-nats", replacedBy("nats", "can report success for messages that it only buffered")},
+	{"-redisstream", replacedBy("redis", "reports success before a replica has the message, and can trim unread ones")},
+	{"-http", judgeHTTP},
+	{"-sqlite/wmsqlitemodernc", func(publisher reflect.Value) hazard { return judgeHandle(fieldAt(publisher, "DB")) }},
+	{"-sql/", judgeSQL},
+	{"-aws", always("keeps no order by default, and SNS discards a message with over 10 attributes on its way to SQS",
+		"use a FIFO topic or queue, send the aggregate as MessageGroupId and the message's UUID as MessageDeduplicationId, "+
+			"have the Marshaler make at most 10 attributes, and "+vouch)},
+	{"-googlecloud", always("keeps no order by default, and Pub/Sub drops what no subscription takes",
+		"set EnableMessageOrdering, EnableMessageOrderingAutoResumePublishOnError and a NewOrderingMarshaler with the aggregate as its key, "+
+			"create ordered subscriptions first, and "+vouch)},
+	{"-bolt", dropsAndReorders},
+	{"-firestore", dropsAndReorders},
+	{"-io", always("reports success once its writer has the bytes", "give it a writer that returns when they are stored, and "+vouch)},
+	{"-", always("is not known to confirm only what is stored", "check that it does, and that it keeps order, and "+vouch)},
+	{channelPackage, judgeChannel},
 }
 
-func findStock(value reflect.Value, depth int) error {
+var dropsAndReorders = always("keeps no order, and drops what no subscription takes",
+	"create the subscriptions first, make their handlers independent of order, and "+vouch)
+
+// refuseStock returns an error if the struct is one of Watermill's publishers, and is not known to be safe.
+func refuseStock(publisher reflect.Value) error {
+	if h := judgeStock(publisher.Type().PkgPath(), publisher); h != (hazard{}) {
+		return fmt.Errorf("outbox: Watermill's %s %s; %s", publisher.Type(), h.fault, h.repair)
+	}
+	return nil
+}
+
+func judgeStock(path string, publisher reflect.Value) hazard {
+	for _, stock := range stockPublishers {
+		if strings.HasPrefix(path, watermillModules+stock.path) {
+			return stock.judge(publisher)
+		}
+	}
+	return hazard{}
+}
+
+func always(fault, repair string) func(reflect.Value) hazard {
+	return func(reflect.Value) hazard { return hazard{fault, repair} }
+}
+
+func replacedBy(subpackage, fault string) func(reflect.Value) hazard {
+	return always(fault, "pass the same config to NewPublisher in "+ownPackage+"/"+subpackage+", or set Config.TrustPublisher to vouch for its settings")
+}
+
+func judgeHTTP(publisher reflect.Value) hazard {
+	transport := fieldAt(publisher, "config", "Client", "Transport")
+	if transport.IsValid() && transport.Type() == reflect.TypeFor[strictTransport]() {
+		return hazard{}
+	}
+	return hazard{
+		"reports success for a redirect, which drops the message",
+		"set its config's Client to watermilladapter.HTTPClient(client), or set Config.TrustPublisher to vouch for the endpoint",
+	}
+}
+
+func judgeSQL(publisher reflect.Value) hazard {
+	schema := fieldAt(publisher, "config", "SchemaAdapter")
+	stockMySQL := schema.IsValid() && schema.Type().PkgPath() == publisher.Type().PkgPath() && strings.Contains(schema.Type().Name(), "MySQL")
+	if payloadType := fieldAt(schema, "GeneratePayloadType"); stockMySQL && (!payloadType.IsValid() || payloadType.IsZero()) {
+		return hazard{
+			"stores payloads in a JSON column, which MySQL rewrites",
+			"have the schema's GeneratePayloadType return LONGBLOB and alter the tables that exist, or set Config.TrustPublisher",
+		}
+	}
+	return judgeHandle(fieldAt(publisher, "db"))
+}
+
+// judgeHandle refuses a database handle that is a transaction.
+func judgeHandle(db reflect.Value) hazard {
+	type transaction interface{ Commit() error }
+	if db.IsValid() && !reflect.PointerTo(db.Type()).Implements(reflect.TypeFor[transaction]()) {
+		return hazard{}
+	}
+	return hazard{"reports success before its transaction has committed", "give it a pool, or set Config.TrustPublisher if it has one"}
+}
+
+// fieldAt follows the named fields, pointers and interfaces. It returns the zero value if one is missing or nil.
+func fieldAt(value reflect.Value, names ...string) reflect.Value {
+	value = indirect(value)
+	for _, name := range names {
+		if value.Kind() != reflect.Struct {
+			return reflect.Value{}
+		}
+		value = indirect(value.FieldByName(name))
+	}
+	return value
+}
+
+func indirect(value reflect.Value) reflect.Value {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
 	}
-	if value.Kind() == reflect.Slice && depth >= 0 {
-		for i := range value.Len() {
-			if err := findStock(value.Index(i), depth-1); err != nil {
-				return err
-			}
-		}
-	}
-	if value.Kind() != reflect.Struct || depth < 0 || strings.HasPrefix(value.Type().PkgPath(), ownPackage+"/") {
-		return nil
-	}
-	for _, stock := range stockPublishers {
-		if strings.HasPrefix(value.Type().PkgPath(), stock.module) {
-			return fmt.Errorf("outbox: Watermill's %s %s; pass the same config to NewPublisher in %s/%s, "+
-				"or set Config.TrustPublisher to vouch for its settings", value.Type(), stock.fault, ownPackage, stock.safe)
-		}
-	}
-	for i := range value.NumField() {
-		if field := value.Field(i); field.Type().Implements(publisherType) || field.Type() == reflect.SliceOf(publisherType) {
-			if err := findStock(field, depth-1); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return value
 }

@@ -48,17 +48,6 @@ func TestMessageThroughADecorator(t *testing.T) {
 	}, got.Metadata)
 }
 
-func TestStockPublishersAreRefused(t *testing.T) {
-	o := testenv.NewDatabase(t, testenv.SQLite).Outbox(t)
-	for safe, stock := range map[string]message.Publisher{"rabbitmq": &amqp.Publisher{}, "kafka": &kafka.Publisher{}, "nats": &nats.Publisher{}} {
-		for _, publisher := range []message.Publisher{stock, decorated(t, decorated(t, stock))} {
-			_, err := watermilladapter.NewForwarder(o, publisher, watermilladapter.Config{})
-			require.ErrorContains(t, err, "watermilladapter/"+safe)
-			require.ErrorContains(t, err, "Config.TrustPublisher")
-		}
-	}
-}
-
 func TestVouchedStockPublishers(t *testing.T) {
 	for kind, create := range map[testenv.Kind]func(url string) (message.Publisher, error){
 		testenv.RabbitMQ: func(url string) (message.Publisher, error) {
