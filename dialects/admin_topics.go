@@ -28,7 +28,8 @@ const (
 type sampledEvent struct {
 	seq   int64
 	topic string
-	age   time.Duration
+	// since is when it was stored or fell due, and readAt when it was read.
+	since, readAt time.Time
 	// health is what the event shows of its topic.
 	health outbox.TopicHealth
 	tried  bool
@@ -41,11 +42,13 @@ type topicTally struct {
 	outbox.TopicStatus
 	// witness is the event whose error explains the health best.
 	witness sampledEvent
+	oldest  time.Time
 }
 
 // addTopics fills in the topics of a status that has its counts and forwarders.
 func (s *Store) addTopics(ctx context.Context, status *outbox.Status) error {
 	tallies := map[string]*topicTally{}
+	var now time.Time // One reading gives all ages, or a topic that is read later could pass an older one.
 	for _, state := range outbox.UndeliveredStates() {
 		total := status.Counts[state]
 		if total.N == 0 {
@@ -53,6 +56,9 @@ func (s *Store) addTopics(ctx context.Context, status *outbox.Status) error {
 		}
 		err := s.inspect(ctx, outbox.Filter{State: state}, exact, func(on session, q query) error {
 			events, complete, err := on.sampleEvents(q, total.N)
+			if len(events) > 0 {
+				now = events[len(events)-1].readAt
+			}
 			tally(tallies, state, events, outbox.Count{N: total.N, Estimated: !complete})
 			return err
 		})
@@ -61,7 +67,7 @@ func (s *Store) addTopics(ctx context.Context, status *outbox.Status) error {
 		}
 	}
 	for _, t := range tallies {
-		t.Health = t.witness.health
+		t.Health, t.OldestAge = t.witness.health, max(0, now.Sub(t.oldest))
 		if t.Health == outbox.TopicFlowing && (t.OldestAge > behindAfter || len(status.Forwarders) == 0) {
 			t.Health = outbox.TopicBehind
 		}
@@ -95,10 +101,12 @@ func tally(tallies map[string]*topicTally, state outbox.State, events []sampledE
 	for _, event := range events {
 		t := tallies[event.topic]
 		if t == nil {
-			t = &topicTally{outbox.TopicStatus{Topic: event.topic, Counts: map[outbox.State]outbox.Count{}}, event}
+			t = &topicTally{outbox.TopicStatus{Topic: event.topic, Counts: map[outbox.State]outbox.Count{}}, event, event.since}
 			tallies[event.topic] = t
 		}
-		t.OldestAge = max(t.OldestAge, event.age)
+		if event.since.Before(t.oldest) {
+			t.oldest = event.since
+		}
 		worse := severity(event.health) - severity(t.witness.health)
 		if worse > 0 || worse == 0 && (event.tried || !t.witness.tried) {
 			t.witness = event
@@ -189,7 +197,7 @@ func (s session) readSample(state outbox.State, weight float64, from string, arg
 	err := s.each([]any{&seq, &m.Topic, &m.Key.Type, &m.EventType, &now, &storedAt, &found, &attempts, &reason}, func() {
 		if found == string(state) {
 			events = append(events, sampledEvent{
-				seq: seq, topic: m.TopicOrDefault(), age: timeOf(now).Sub(timeOf(storedAt)),
+				seq: seq, topic: m.TopicOrDefault(), since: timeOf(storedAt), readAt: timeOf(now),
 				health: healthShown(state, attempts, reason), tried: attempts > 0, weight: weight,
 			})
 		}
