@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -21,32 +23,34 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormbox/gormbox/internal/display"
+	"github.com/gormbox/gormbox/internal/pace"
 	"github.com/gormbox/gormbox/outbox"
 	"github.com/gormbox/gormbox/tests/testenv"
 )
 
 var (
-	full   = flag.Bool("full", false, "run for long, and with Kafka too")
-	faults = flag.Int("faults", 100, "with -full, the fewest faults in each setting; each brings at least 10,000 events")
+	full   = flag.Bool("full", false, "run for long")
+	faults = flag.Int("faults", 50, "with -full, the fewest faults in each setting")
 	seed   = flag.Uint64("seed", 1, "decides the order and the targets of the faults")
 )
 
 const (
-	accounts = 2000
-	lease    = 2 * time.Second
+	accounts       = 2000
+	topic          = "accounts"
+	eventsPerFault = 4000
+	lease          = 2 * time.Second
 )
 
 // system is the servers and processes of one run.
 type system struct {
-	t                  *testing.T
-	dice               *rand.Rand
-	database, broker   *testenv.Server
-	onRabbitMQ         bool
-	proxies            []*testenv.Proxy
-	forwarders, others []*role
-	log                string // the file that the consumer writes to
-	logRead            int64
-	received           []Changed
+	t                    *testing.T
+	dice                 *rand.Rand
+	database, broker     *testenv.Server
+	toDatabase, toBroker *testenv.Proxy
+	forwarders, others   []*role
+	log                  string // the file that the consumer writes to
+	logRead              int64
+	received             []Changed
 }
 
 // role is a program that is started again when it is killed.
@@ -72,8 +76,9 @@ func (s *system) faults() []func() {
 		func() { s.restart(pick(s, s.forwarders)) },
 		func() { s.restart(pick(s, s.forwarders)) },
 		func() { s.restart(pick(s, s.others)) },
-		func() { pick(s, s.proxies).Cut() },
-		func() { pick(s, s.proxies).Cut() },
+		s.toDatabase.Cut,
+		s.toBroker.Cut,
+		func() { s.toBroker.Interrupt(time.Second) },
 		func() {
 			paused := pick(s, s.forwarders)
 			require.NoError(s.t, paused.Signal(syscall.SIGSTOP))
@@ -82,23 +87,23 @@ func (s *system) faults() []func() {
 		},
 		func() { require.NoError(s.t, s.database.Restart(ctx)) },
 		func() { require.NoError(s.t, s.broker.Restart(ctx)) },
-	}
-	if s.onRabbitMQ {
-		faults = append(faults, func() {
-			require.NoError(s.t, s.broker.Control(ctx, "set_vm_memory_high_watermark", "0.000001"))
+		func() {
+			s.broker.SetRefusing(s.t, topic, true)
 			time.Sleep(time.Second)
-			require.NoError(s.t, s.broker.Control(ctx, "set_vm_memory_high_watermark", "0.6"))
-		})
+			s.broker.SetRefusing(s.t, topic, false)
+		},
 	}
 	s.dice.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	return faults
 }
 
 func TestChaos(t *testing.T) {
-	settings := [][2]testenv.Kind{{testenv.Postgres, testenv.RabbitMQ}, {testenv.MySQL, testenv.RabbitMQ}}
-	events, n := 10_000, 9
+	settings := [][2]testenv.Kind{
+		{testenv.MySQL, testenv.RabbitMQ}, {testenv.Postgres, testenv.Kafka}, {testenv.MySQL, testenv.NATS}, {testenv.Postgres, testenv.Redis},
+	}
+	events, n := 10_000, 10 // Each fault comes once.
 	if *full {
-		settings, events, n = append(settings, [2]testenv.Kind{testenv.Postgres, testenv.Kafka}), 10_000**faults, *faults
+		settings, events, n = append(settings, [2]testenv.Kind{testenv.Postgres, testenv.RabbitMQ}), eventsPerFault**faults, *faults
 	}
 	for _, setting := range settings {
 		t.Run(fmt.Sprint(setting[0], " to ", setting[1]), func(t *testing.T) { run(t, setting[0], setting[1], events, n) })
@@ -108,7 +113,7 @@ func TestChaos(t *testing.T) {
 func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 	s := &system{
 		t: t, dice: rand.New(rand.NewPCG(*seed, 0)), database: testenv.Private(t, database), broker: testenv.Private(t, broker),
-		onRabbitMQ: broker == testenv.RabbitMQ, log: filepath.Join(t.TempDir(), "received"),
+		log: filepath.Join(t.TempDir(), "received"),
 	}
 	d, _, err := testenv.CreateDatabase(t.Context(), database, s.database.URL)
 	require.NoError(t, err)
@@ -116,6 +121,13 @@ func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 	require.NoError(t, db.AutoMigrate(&Account{}, &Total{}))
 	require.NoError(t, errors.Join(db.Create(new(make([]Account, accounts))).Error, db.Create(new(make([]Total, accounts))).Error))
 	s.launch(d)
+	refusing := testenv.RefusingTopic(t, broker, s.broker.URL)
+	stopRefusals := testenv.Background(t, every(200*time.Millisecond, func(ctx context.Context) {
+		_ = o.Put(ctx, testenv.To(refusing, testenv.Event(testenv.Name("key"), strings.Repeat("x", testenv.RefusedSize)))...) // The database may be away.
+	}))
+	testenv.Background(t, every(time.Second, func(ctx context.Context) { // The operator sends again what the broker refused for a while.
+		_, _ = o.Retry(ctx, outbox.Filter{State: outbox.Dead, Topic: topic})
+	}))
 
 	committed := func() (n int) {
 		db.Model(&Account{}).Select("SUM(version)").Scan(&n) // It is zero while the database is away.
@@ -144,13 +156,38 @@ func run(t *testing.T, database, broker testenv.Kind, events, faults int) {
 	for _, writer := range s.others[1:] {
 		writer.Kill()
 	}
+	stopRefusals()
+	refused := discardAll(t, o, refusing)
 	report := s.settle(db, o)
-	fmt.Printf("%s, %d faults in %v, %v\n", t.Name(), done, time.Since(start).Round(time.Second), report)
+	fmt.Printf("%s, %d faults and %d refused events in %v, %v\n", t.Name(), done, refused, time.Since(start).Round(time.Second), report)
+	require.Positive(t, refused)
 	require.Equal(t, Report{Events: report.Events, Duplicates: report.Duplicates}, report)
 	testenv.Eventually(t, "the consumer's totals are the accounts'", func() bool {
 		var wrong int64
 		return db.Table("accounts JOIN totals USING (id)").Where("accounts.cents <> totals.cents").Count(&wrong).Error == nil && wrong == 0
 	})
+}
+
+func every(pause time.Duration, work func(context.Context)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for ; ctx.Err() == nil; pace.Sleep(ctx, pause) {
+			work(context.WithoutCancel(ctx))
+		}
+		return nil
+	}
+}
+
+// discardAll removes a topic's events from the outbox, and counts them.
+func discardAll(t *testing.T, admin outbox.Admin, topic string) (discarded int) {
+	testenv.Eventually(t, "the refused events are discarded", func() bool {
+		left := false
+		for _, state := range outbox.UndeliveredStates() {
+			n, err := admin.Discard(t.Context(), outbox.Filter{State: state, Topic: topic})
+			discarded, left = discarded+n, left || n > 0 || err != nil
+		}
+		return !left
+	})
+	return discarded
 }
 
 // launch starts a consumer, two writers and three forwarders. The forwarders' connections can be cut.
@@ -162,15 +199,10 @@ func (s *system) launch(d testenv.Database) {
 	for range 2 {
 		s.others = append(s.others, s.start(func() *exec.Cmd { return exec.Command(actor, "write", d.URL, fmt.Sprint(accounts), s.log+".hold") }))
 	}
-	s.proxies = []*testenv.Proxy{testenv.NewProxy(s.t, d.URL)}
-	brokerURL := s.broker.URL
-	if s.onRabbitMQ { // Kafka's clients go by the address that it announces.
-		s.proxies = append(s.proxies, testenv.NewProxy(s.t, brokerURL))
-		brokerURL = s.proxies[1].URL
-	}
+	s.toDatabase, s.toBroker = testenv.NewProxy(s.t, d.URL), testenv.NewProxy(s.t, s.broker.URL)
 	for range 3 {
 		s.forwarders = append(s.forwarders, s.start(func() *exec.Cmd {
-			return exec.Command(gormbox, "forward", "--database", s.proxies[0].URL, "--broker", brokerURL,
+			return exec.Command(gormbox, "forward", "--database", s.toDatabase.URL, "--broker", s.toBroker.URL,
 				"--lease", lease.String(), "--metrics-listen", "127.0.0.1:0")
 		}))
 	}

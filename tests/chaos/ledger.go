@@ -1,4 +1,4 @@
-// Package chaos is the fault suite of real processes. make test runs it briefly, and make chaos in full.
+// Package chaos is the fault suite of real processes. make test-long runs it briefly, and make chaos in full.
 package chaos
 
 import (
