@@ -117,7 +117,7 @@ func TestLinksAndBoxesMeanOneEvent(t *testing.T) {
 	})
 }
 
-func TestConfirmationStatesItsCap(t *testing.T) {
+func TestLongConfirmationStatesItsCap(t *testing.T) {
 	o, exec := withDeadLetters(t, testenv.NewDatabase(t, testenv.SQLite), 49)
 	const columns = `state, place, attempts, strikes, last_error, key_hash, size, id, aggregate_type, aggregate_id,
 		event_type, topic, content_type, occurred_at, created_at, unordered, replayed, payload`

@@ -21,7 +21,7 @@ const familyPayload = "\n👩\u200d👧 <b>x</b>"
 
 var longName = strings.Repeat("VeryLongName", 10)
 
-func TestOnCall(t *testing.T) {
+func TestLongOnCall(t *testing.T) {
 	for _, kind := range []testenv.Kind{testenv.Postgres, testenv.MySQL} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
@@ -170,7 +170,7 @@ func surviveOutages(b browser, server *testenv.Server, proxy *testenv.Proxy) {
 	proxy.Stall.Store(true)
 	start := time.Now()
 	b.press("button[value=retry-all]", sentence)
-	require.Less(b.t, time.Since(start), 7*time.Second, "it takes 4 s, and the rest is for a busy machine")
+	testenv.Within(b.t, 7*time.Second, start, "giving up")
 	proxy.Stall.Store(false)
 	proxy.Cut()
 	b.do(see("The last action did not finish"), see("Failures by cause"), chromedp.Navigate(b.url))

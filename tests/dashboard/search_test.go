@@ -68,7 +68,7 @@ func TestSearchTakesWhatPeopleType(t *testing.T) {
 	})
 }
 
-func TestLongSearchSaysSo(t *testing.T) {
+func TestUnfinishedSearchSaysSo(t *testing.T) {
 	o := testenv.NewDatabase(t, testenv.SQLite).Outbox(t)
 	status, body := request(t, narrowWindows{o, 1 << 40}, dashboard.Config{}, "view=search&q=rare", "")
 	require.Equal(t, http.StatusOK, status)
@@ -90,7 +90,7 @@ func TestHangingPageGivesUp(t *testing.T) {
 	t.Parallel()
 	start := time.Now()
 	status, body := request(t, deaf{until: t.Context().Done()}, dashboard.Config{Logger: testenv.Quiet}, "", "")
-	require.Less(t, time.Since(start), 5*time.Second)
+	testenv.Within(t, 5*time.Second, start, "giving up")
 	require.Equal(t, http.StatusServiceUnavailable, status)
 	require.Contains(t, body, "The database does not answer")
 }

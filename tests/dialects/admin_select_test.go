@@ -133,7 +133,7 @@ func TestReplayRepeatsNoUnconfirmedCommit(t *testing.T) {
 	})
 }
 
-func TestLargeHistoryWithJumpsInItsPositions(t *testing.T) {
+func TestLongLargeHistoryWithJumpsInItsPositions(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		o, ctx := d.Outbox(t), t.Context()
 		bringTo(t, o, outbox.Delivered, 110)

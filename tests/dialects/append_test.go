@@ -54,7 +54,7 @@ func TestFourColumnInsert(t *testing.T) {
 	})
 }
 
-func TestHundredThousandEventsInOneTransaction(t *testing.T) {
+func TestLongHundredThousandEventsInOneTransaction(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		o := d.Outbox(t)
 		messages, _ := testenv.Grid(100, 1000)

@@ -43,7 +43,7 @@ func TestConformanceBehindPgBouncer(t *testing.T) {
 	conform(t, bounced.Open(t), bounced.Dialect(), schema)
 }
 
-func TestConformanceWithOtherMySQLSettings(t *testing.T) {
+func TestLongConformanceWithOtherMySQLSettings(t *testing.T) {
 	for _, kind := range []testenv.Kind{testenv.MySQL, testenv.MariaDB} {
 		for _, settings := range []string{
 			"charset=latin1&parseTime=true&time_zone=%27%2B09%3A00%27",

@@ -105,7 +105,7 @@ func TestBrokenTopicHoldsUpNoOther(t *testing.T) {
 	}
 }
 
-func TestMendedTopicDrainsAtOnce(t *testing.T) {
+func TestLongMendedTopicDrainsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backlog, want := testenv.Grid(2000, 1)
 		i := isolate(t, outbox.RelayConfig{}, backlog, refused)
@@ -135,7 +135,7 @@ func TestSlowTopicAloneHasEveryWorkerAndNoMore(t *testing.T) {
 	})
 }
 
-func TestCallsThatNeverReturnStopNoHealthyEvent(t *testing.T) {
+func TestLongCallsThatNeverReturnStopNoHealthyEvent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backlog, _ := testenv.Grid(520, 1)
 		i := isolate(t, outbox.RelayConfig{}, backlog, func(context.Context, *outbox.Message) error {
@@ -260,7 +260,7 @@ func (s slowParking) Settle(ctx context.Context, leases []relay.Lease, outcomes 
 	return s.Fake.Settle(ctx, leases, outcomes)
 }
 
-func TestLongLineOfAFailingKeyIsPassed(t *testing.T) {
+func TestAFailingKeysLongLineIsPassed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.NewFake()
 		sink := &testenv.Sink{Before: func(_ context.Context, m *outbox.Message) error {
@@ -309,7 +309,7 @@ func TestNewKeysPassARunOfBadOnes(t *testing.T) {
 	})
 }
 
-func TestRetryOfAHealthyTopicWaitsForNoBrokenOnes(t *testing.T) {
+func TestLongRetryOfAHealthyTopicWaitsForNoBrokenOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backlog, _ := testenv.Grid(600, 1)
 		for n := range backlog {

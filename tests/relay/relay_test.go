@@ -20,7 +20,7 @@ import (
 
 // These tests run on simulated time, so their durations are exact.
 
-func TestHourLongOutage(t *testing.T) {
+func TestLongOutageOfAnHour(t *testing.T) {
 	for name, away := range map[string]func(*outbox.Message) bool{
 		"broker":    func(*outbox.Message) bool { return true },
 		"one topic": func(m *outbox.Message) bool { return m.Topic == "orders" },

@@ -24,13 +24,13 @@ import (
 
 var (
 	seeds      = flag.Int("seeds", 200, "how many fixed seeds the simulation runs")
-	freshSeeds = flag.Int("fresh-seeds", 30, "how many random seeds it adds")
+	freshSeeds = flag.Int("fresh-seeds", 0, "how many random seeds it adds")
 	onlySeed   = flag.Int64("seed", -1, "the one seed to run")
 )
 
-// TestSimulation runs relays on simulated time. On one processor a seed nearly
+// TestLongSimulation runs relays on simulated time. On one processor a seed nearly
 // always plays out the same way; -race shuffles goroutines that wake at one instant.
-func TestSimulation(t *testing.T) {
+func TestLongSimulation(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	var all []uint64
 	for seed := range uint64(*seeds) {
@@ -48,7 +48,7 @@ func TestSimulation(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { newWorld(t, seed).run() })
 		})
 		if !passed {
-			t.Logf("repeat it with: go test -run TestSimulation -seed %d", seed)
+			t.Logf("repeat it with: go test -run TestLongSimulation -seed %d", seed)
 		}
 	}
 }

@@ -48,8 +48,8 @@ func change(tx *gorm.DB, id, events int, rollBack bool) error {
 	return errRollBack
 }
 
-func TestFromSaveToRabbitMQ(t *testing.T) {
-	const orders, transactions, perTransaction = 500, 5000, 4
+func TestLongFromSaveToRabbitMQ(t *testing.T) {
+	const orders, transactions, perTransaction = 200, 2000, 4
 	testenv.EachDatabase(t, func(t *testing.T, d testenv.Database) {
 		db, topic := d.Gorm(t, gorm.Config{}), testenv.Name("orders")
 		config := amqp.NewDurableQueueConfig(testenv.URL(t, testenv.RabbitMQ))

@@ -104,7 +104,7 @@ func TestOneBrokersOutageLeavesTheOtherAlone(t *testing.T) {
 			}
 			publisher := routing(t, routes)
 			t.Cleanup(func() { require.NoError(t, publisher.Close()) })
-			testenv.Forward(t, o, publisher, watermilladapter.Config{Relay: outbox.RelayConfig{Retention: time.Hour}})
+			testenv.Forward(t, o, publisher, watermilladapter.Config{Relay: outbox.RelayConfig{Retention: time.Hour, PublishTimeout: time.Hour}})
 			put := func(topic string, keys int) {
 				messages, _ := testenv.Grid(keys, 2)
 				for i := range messages {
@@ -126,7 +126,7 @@ func TestOneBrokersOutageLeavesTheOtherAlone(t *testing.T) {
 			start := time.Now()
 			put(healthy, 100)
 			testenv.AwaitCount(t, o, outbox.Delivered, 2+200)
-			require.Less(t, time.Since(start), 15*time.Second, "a publish times out after 30 s")
+			testenv.Within(t, 15*time.Second, start, "the healthy topic")
 
 			proxy.Stall.Store(false)
 			proxy.Refuse.Store(false)

@@ -67,7 +67,7 @@ func (s stream) read(ctx context.Context, group string, store intake.Store) erro
 		return err
 	}
 	defer source.Close()
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, testenv.Patience)
 	defer cancel()
 	return source.(intake.Source).Read(ctx, group, s.topic, store)
 }
@@ -176,7 +176,7 @@ func TestSourceDoesNotWaitToFillABatch(t *testing.T) {
 		s.take(10, func([]*message.Message) {
 			time.AfterFunc(20*time.Millisecond, func() { _, _ = s.js.Publish(s.topic, nil) })
 		})
-		require.Less(t, time.Since(began), 5*time.Second)
+		testenv.Within(t, 5*time.Second, began, "reading ten messages")
 	})
 }
 

@@ -42,7 +42,7 @@ func reader(t *testing.T, config amqp.Config, logger watermill.LoggerAdapter) in
 
 // peek reads until it has n messages, and leaves the last batch unacknowledged.
 func peek(t *testing.T, r intake.Reader, group, topic string, n int) (got []*message.Message, err error) {
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	err = r.Read(ctx, group, topic, func(_ context.Context, batch []*message.Message) error {
 		got = append(got, batch...)
@@ -147,10 +147,9 @@ func TestFrozenReaderLosesItsPlace(t *testing.T) {
 		began, logger := time.Now(), watermill.NewCaptureLogger()
 		got, err := peek(t, reader(t, config, logger), "books", topic, count)
 		socket.stopped.Unlock()
-		t.Log("the hand-over took", time.Since(began))
 		require.NoError(t, err)
 		requireInOrder(t, got)
-		require.Less(t, time.Since(began), 18*time.Second)
+		testenv.Within(t, 18*time.Second, began, "the hand-over")
 		require.LessOrEqual(t, len(logger.Captured()[watermill.InfoLogLevel]), 1)
 	})
 }
