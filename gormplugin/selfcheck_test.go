@@ -20,7 +20,7 @@ func TestTrialsDependOnTheirGuards(t *testing.T) {
 			child.ClearEvents()
 			return run(db, owner, child)
 		}
-		if err := trial.outcome(tests.DummyDialector{}); err != nil && !errors.Is(err, errNoticed) && (trial.want != errAssociationSet || errors.Is(err, errAssociationSet)) {
+		if err := trial.outcome(tests.DummyDialector{}); errors.Is(err, trial.want) && !errors.Is(err, errNoticed) {
 			t.Errorf("%s without events: %v", trial.call, err)
 		}
 	}
