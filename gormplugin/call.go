@@ -32,7 +32,8 @@ type call struct {
 	retry    retryRules
 	staged   []stagedEvent
 
-	tx transaction // zero outside a transaction
+	tx    transaction // zero outside a transaction
+	write *write      // nil outside a transaction
 	// poolBeforeTx is the pool to go back to, if the plugin began the transaction itself.
 	poolBeforeTx gorm.ConnPool
 }
@@ -51,9 +52,9 @@ func (c *call) start(tx transaction) (err error) {
 		e.handover.running = true
 	}
 	if tx.ledger != nil {
-		c.tx = tx
-		c.retry.hooksSince = tx.calls.enter(&c.entities)
-		c.entities.deferTo(tx.calls.around(&c.entities), c.statement)
+		c.tx, c.write = tx, tx.enter(c.db, &c.entities)
+		c.retry.hooksSince = c.write.outermost.startedAt
+		c.entities.deferTo(c.write.parent.entitySets(), c.statement)
 	}
 	if err != nil || c.db.DryRun {
 		return err
@@ -187,7 +188,7 @@ func (c *call) finish() {
 			_ = db.AddError(c.stage(e))
 		}
 	}
-	_ = db.AddError(c.tx.accept(c.ctx(), c.staged))
+	_ = db.AddError(c.tx.accept(c.write, c.staged))
 	for _, e := range c.entities.handed {
 		e.handover.release(c.rowOf(e), c.entities.executed)
 	}
@@ -206,7 +207,7 @@ func (c *call) finish() {
 	if rowsLackEvents {
 		c.tx.doom(db.Error)
 	}
-	_ = db.AddError(c.tx.leave(c.ctx(), &c.entities, db.Error))
+	_ = db.AddError(c.tx.leave(c.write, db.Error))
 	c.endOwnTransaction()
 }
 
@@ -255,7 +256,7 @@ func (c *call) stage(e *entity) error {
 			attempt.Struct = e.value.Type()
 		}
 		event.Stage(c.tx.ledger, attempt)
-		c.staged = append(c.staged, stagedEvent{event, message})
+		c.staged = append(c.staged, stagedEvent{entry: event, message: message})
 	}
 	return nil
 }
@@ -266,6 +267,11 @@ func (c *call) undoUnstaged(e *entity) bool {
 	events := journal.Unstored(e.recorder, c.tx.ledger)
 	if len(events) == 0 {
 		return false
+	}
+	if !c.db.DryRun && !e.revisited {
+		for _, event := range events {
+			event.LeftBehind(c.db.Error)
+		}
 	}
 	cascadeFailed := e.inCascade && c.db.Error != nil
 	attempted := !c.db.DryRun && !e.revisited && (e.outcome != passedOver || cascadeFailed)
@@ -280,11 +286,7 @@ func (c *call) undoUnstaged(e *entity) bool {
 	rules := c.rulesFor(e)
 	events = rules.dropSuperseded(events)
 	for _, event := range events {
-		if c.db.Error != nil {
-			event.Fail(rules.attemptAt(event))
-		} else {
-			event.Miss(rules.attemptAt(event))
-		}
+		event.Miss(rules.attemptAt(event))
 	}
 	return len(events) > 0
 }
@@ -306,7 +308,7 @@ func (c *call) ensureTransaction() error {
 	// and GORM makes all others wait for that, which in turn may wait for the connection that this one holds.
 	stmt.ConnPool, c.poolBeforeTx = gormpool.Unprepared(begun.Statement.ConnPool), pool
 	c.tx, _ = transactionOf(stmt.ConnPool, c.stores)
-	c.tx.calls.enter(&c.entities)
+	c.write = c.tx.enter(c.db, &c.entities)
 	return nil
 }
 

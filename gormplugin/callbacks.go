@@ -62,8 +62,8 @@ func registerWrite[R registrar](callbacks chain[R], w writer, afterWrite string)
 		callbacks.Before(afterWrite).Register("gormbox:after_write", withCall((*call).afterWrite)),
 		callbacks.Before("gorm:commit_or_rollback_transaction").Register("gormbox:finish", w.finish),
 	)
-	// These run the application's hooks. A panic there would skip the plugin's last callback.
-	for _, name := range []string{"before_" + op, "after_" + op, "save_before_associations", "save_after_associations", "delete_before_associations"} {
+	// These run the application's hooks and valuers. A panic there would skip the plugin's last callback.
+	for _, name := range []string{op, "before_" + op, "after_" + op, "save_before_associations", "save_after_associations", "delete_before_associations"} {
 		if callback := callbacks.Get("gorm:" + name); callback != nil {
 			err = errors.Join(err, callbacks.Replace("gorm:"+name, w.guard(callback)))
 		}
@@ -129,7 +129,7 @@ func (w writer) start(db *gorm.DB) {
 		db.Statement.Settings.Store(callKey{}, c)
 		_ = db.AddError(c.start(tx))
 	} else if inTransaction {
-		tx.calls.enter(nil) // Its hooks and associations may still have events.
+		tx.enter(db, nil) // Its hooks and associations may still have events.
 	}
 }
 
@@ -137,8 +137,9 @@ func (w writer) finish(db *gorm.DB) {
 	if c := callOf(db); c != nil {
 		db.Statement.Settings.Delete(callKey{})
 		c.finish()
-	} else if t, ok := transactionOf(db.Statement.ConnPool, w.stores); ok {
-		_ = db.AddError(t.leave(db.Statement.Context, nil, db.Error))
+	} else if own, _ := db.Plugins[writeMark].(*write); own != nil && own.db == db {
+		t, _ := transactionOf(db.Statement.ConnPool, w.stores)
+		_ = db.AddError(t.leave(own, db.Error))
 	}
 }
 

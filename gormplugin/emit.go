@@ -29,9 +29,9 @@ func Emit(tx *gorm.DB, event outbox.Event, options ...outbox.Option) error {
 		t.doom(err)
 		return err
 	}
-	t.calls.enter(nil)
-	err = t.accept(tx.Statement.Context, []stagedEvent{{&entry{Order: journal.Next()}, message}})
-	return cmp.Or(err, t.leave(tx.Statement.Context, nil, err))
+	w := t.enter(tx.Session(&gorm.Session{NewDB: true, Initialized: true}), nil) // Other goroutines may be using tx itself.
+	err = t.accept(w, []stagedEvent{{entry: &entry{Order: journal.Next()}, message: message}})
+	return cmp.Or(err, t.leave(w, err))
 }
 
 // EmitAlone stores an event in a transaction of its own. Use it only for an event that describes no write.

@@ -38,7 +38,7 @@ func (h handovers) ModifyStatement(stmt *gorm.Statement) {
 	if _, err := storesOf(stmt.DB); err != nil {
 		_ = stmt.AddError(err)
 	}
-	if callers.Above().Has(callers.AssociationSet) && h.haveEvents(statement{stmt.DB, executing}) {
+	if h.haveEvents(statement{stmt.DB, executing}) && callers.AboveScopes().Has(callers.AssociationSet) {
 		refuseAssociationSet(stmt)
 	}
 	earlier, _ := stmt.Clauses[handoverClause].Expression.(handovers)

@@ -22,7 +22,8 @@ type ledger struct {
 
 	mu         sync.Mutex
 	staged     []stagedEvent
-	inserted   int   // how many of the staged events have been handed out for an INSERT
+	inserted   int   // the staged events before this index have all been handed out for an INSERT
+	inserts    int   // how many INSERTs there have been
 	doomed     error // why the transaction must not commit
 	savepoints savepoints
 	handle     journal.Handle
@@ -33,6 +34,15 @@ type ledger struct {
 type stagedEvent struct {
 	entry   *entry
 	message outbox.Message
+	// outermost is the write that inserts it. If that is nil, the next one does.
+	outermost *write
+	// insert is the number of its INSERT, or zero before that.
+	insert int
+}
+
+// isDueFor reports that an outermost write has yet to insert the event. nil stands for any.
+func (e stagedEvent) isDueFor(w *write) bool {
+	return e.insert == 0 && (w == nil || e.outermost == nil || e.outermost == w)
 }
 
 // adoptedEvent is one that the transaction found in the outbox. It was in doubt, and a rollback makes it so again.
@@ -89,10 +99,10 @@ func (l *ledger) hasEvents() bool {
 	return len(l.staged) > 0
 }
 
-func (l *ledger) hasUninserted() bool {
+func (l *ledger) hasUninserted(of *write) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.inserted < len(l.staged)
+	return slices.ContainsFunc(l.staged[l.inserted:], func(event stagedEvent) bool { return event.isDueFor(of) })
 }
 
 func messagesOf(events []stagedEvent) []outbox.Message {
@@ -103,16 +113,26 @@ func messagesOf(events []stagedEvent) []outbox.Message {
 	return messages
 }
 
-// takeUninserted returns the messages to insert now, in the order recorded, or why the transaction must not commit.
-func (l *ledger) takeUninserted() ([]outbox.Message, error) {
+// takeUninserted returns the messages that a write has to insert now, in the order recorded, or why the transaction must not commit.
+func (l *ledger) takeUninserted(of *write) ([]outbox.Message, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := slices.Clone(l.staged[l.inserted:])
-	// Free the messages, except those staged before a savepoint: a rollback to it makes them due again.
-	for i := max(l.inserted, l.savepoints.latest().staged); i < len(l.staged); i++ {
-		l.staged[i].message = outbox.Message{}
+	l.inserts++
+	var due []stagedEvent
+	for i := l.inserted; i < len(l.staged); i++ {
+		event := &l.staged[i]
+		if event.isDueFor(of) {
+			due = append(due, *event)
+			event.insert, event.outermost = l.inserts, nil
+			// Free the message, unless it was staged before a savepoint: a rollback to that makes it due again.
+			if i >= l.savepoints.latest().staged {
+				event.message = outbox.Message{}
+			}
+		}
+		if i == l.inserted && event.insert != 0 {
+			l.inserted++
+		}
 	}
-	l.inserted = len(l.staged)
 	if l.doomed != nil || len(due) == 0 {
 		return nil, l.doomed
 	}
@@ -159,7 +179,7 @@ func (l *ledger) executed(sql string) {
 	defer l.mu.Unlock()
 	switch verb {
 	case setSavepoint:
-		l.savepoints.set(savepoint{name: name, staged: len(l.staged), inserted: l.inserted, doomed: l.doomed})
+		l.savepoints.set(savepoint{name: name, staged: len(l.staged), inserted: l.inserted, inserts: l.inserts, doomed: l.doomed})
 	case releaseSavepoint:
 		l.savepoints.release(name)
 	case rollBackToSavepoint:
@@ -189,6 +209,11 @@ func (l *ledger) undoSinceLocked(point savepoint) {
 	}
 	l.adopted = nil
 	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
+	for i := point.inserted; i < point.staged; i++ {
+		if l.staged[i].insert > point.inserts {
+			l.staged[i].insert = 0
+		}
+	}
 }
 
 func (l *ledger) doomedBy() error {

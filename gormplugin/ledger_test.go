@@ -12,13 +12,13 @@ import (
 func stageNew(l *ledger, name string, order uint64) *entry {
 	event := &entry{Order: order}
 	event.Stage(l, journal.Attempt{Write: journal.WholeRow})
-	l.add([]stagedEvent{{event, outbox.Message{EventType: name}}})
+	l.add([]stagedEvent{{entry: event, message: outbox.Message{EventType: name}}})
 	return event
 }
 
 func wantInsert(t *testing.T, l *ledger, want ...string) {
 	t.Helper()
-	messages, err := l.takeUninserted()
+	messages, err := l.takeUninserted(nil)
 	var got []string
 	for _, message := range messages {
 		got = append(got, message.EventType)
@@ -77,7 +77,7 @@ func TestOnlyAnEarlierSavepointLiftsADoom(t *testing.T) {
 	l.markDoomed(errors.New("second"))
 	l.executed("SAVEPOINT later")
 	l.executed("ROLLBACK TO later")
-	if _, err := l.takeUninserted(); !errors.Is(err, cause) {
+	if _, err := l.takeUninserted(nil); !errors.Is(err, cause) {
 		t.Errorf("got %v, want the first cause", err)
 	}
 	l.executed("ROLLBACK TO earlier")

@@ -97,7 +97,7 @@ func (t *watchedTx) Commit() error {
 		return err
 	}
 	tx := t.transaction()
-	if err := tx.flush(tx.ctx); err != nil {
+	if err := tx.flush(tx.ctx, nil); err != nil {
 		_ = t.Rollback() // The cause matters more.
 		return fmt.Errorf("%w: %w", ErrCommitRefused, err)
 	}

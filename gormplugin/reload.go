@@ -63,7 +63,7 @@ func afterQuery(db *gorm.DB, stores storeFinder) {
 	}
 	r := found.(reload)
 	tx, inTransaction := transactionOf(db.Statement.ConnPool, stores)
-	if inTransaction && r.followsOwnWrite(tx.calls) {
+	if inTransaction && r.followsOwnWrite(tx.runningWrite(db)) {
 		return
 	}
 	dropped := r.dropEvents(tx.ledger)
@@ -74,8 +74,8 @@ func afterQuery(db *gorm.DB, stores storeFinder) {
 }
 
 // followsOwnWrite reports that a hook reloads the entity after its write, so that no unsaved change is lost.
-func (r reload) followsOwnWrite(calls *callStack) bool {
-	return slices.ContainsFunc(calls.around(nil), func(write *entitySet) bool { return write.executed && slices.ContainsFunc(r.recorders, write.holds) })
+func (r reload) followsOwnWrite(running *write) bool {
+	return slices.ContainsFunc(running.entitySets(), func(set *entitySet) bool { return set.executed && slices.ContainsFunc(r.recorders, set.holds) })
 }
 
 // dropEvents settles the events that are not staged in current, which may be nil. It returns the names of those that are lost.

@@ -32,6 +32,7 @@ type savepoint struct {
 	name     string
 	staged   int
 	inserted int
+	inserts  int
 	doomed   error
 }
 

@@ -18,9 +18,7 @@ import (
 // transaction puts a ledger's events into the outbox table. The zero value stands for no transaction.
 type transaction struct {
 	*ledger
-	calls     *callStack
 	oversight *oversight
-	inserting *sync.Mutex
 	store     *dialects.Store
 	conn      gorm.ConnPool
 }
@@ -29,15 +27,12 @@ type transaction struct {
 // It does not refer to the connection, so that the caller's own *sql.Tx can be garbage-collected.
 type txState struct {
 	ledger    ledger
-	calls     callStack
 	oversight oversight
-	// inserting keeps the INSERTs of goroutines that share the transaction in order.
-	inserting sync.Mutex
 	store     *dialects.Store
 }
 
 func (s *txState) on(conn gorm.ConnPool) transaction {
-	return transaction{ledger: &s.ledger, calls: &s.calls, oversight: &s.oversight, inserting: &s.inserting, store: s.store, conn: conn}
+	return transaction{ledger: &s.ledger, oversight: &s.oversight, store: s.store, conn: conn}
 }
 
 // transactionOf returns the transaction that a statement on pool runs in, if any.
@@ -74,14 +69,14 @@ var errConfigPanicked = errors.New("gormbox: a function of the plugin's Config p
 
 // accept checks the events that one write has staged, completes them from that write's context,
 // and hands them to the ledger. After an error the transaction cannot commit.
-func (t transaction) accept(ctx context.Context, events []stagedEvent) (err error) {
+func (t transaction) accept(w *write, events []stagedEvent) (err error) {
 	if len(events) == 0 {
 		return nil
 	}
 	messages := messagesOf(events)
 	defer func() { // Also after a failure, as the rollback must find them.
 		for i := range events {
-			events[i].message = messages[i]
+			events[i].message, events[i].outermost = messages[i], w.outermost
 		}
 		t.add(events)
 		if err != nil {
@@ -89,30 +84,29 @@ func (t transaction) accept(ctx context.Context, events []stagedEvent) (err erro
 		}
 	}()
 	err = errConfigPanicked
-	return storeaccess.Of(t.store).Prepare(ctx, messages)
+	return storeaccess.Of(t.store).Prepare(w.db.Statement.Context, messages)
 }
 
-// leave ends a write that has entered t.calls. The outermost one inserts the events of all. Their rows are locked
+// leave ends a write. The outermost one inserts its own events and those of the nested ones. Their rows are locked
 // by then, and stay so until the commit, which makes the events of a key take their positions in commit order.
 // They cannot wait for a later write: a trigger that it fires may store an event of the same key.
-func (t transaction) leave(ctx context.Context, entities *entitySet, failure error) error {
-	outermost := t.calls.leave(entities)
+func (t transaction) leave(w *write, failure error) error {
+	w.end()
 	switch {
-	case !outermost || !t.hasUninserted():
+	case w.parent != nil || !t.hasUninserted(w):
 		return nil
 	case failure != nil:
 		// An INSERT now could commit by itself: MySQL ends a transaction on a deadlock.
 		t.doom(failure)
 		return nil
 	}
-	return t.flush(ctx)
+	return t.flush(w.db.Statement.Context, w)
 }
 
-// flush inserts the events that are not in the table yet. After an error the transaction cannot commit.
-func (t transaction) flush(ctx context.Context) error {
-	t.inserting.Lock()
-	defer t.inserting.Unlock()
-	messages, err := t.takeUninserted()
+// flush inserts an outermost write's events that are not in the table yet, or for nil those of all writes.
+// After an error the transaction cannot commit.
+func (t transaction) flush(ctx context.Context, of *write) error {
+	messages, err := t.takeUninserted(of)
 	if err != nil || len(messages) == 0 {
 		return err
 	}

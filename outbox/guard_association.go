@@ -18,13 +18,6 @@ import (
 // Association mode unlinks rows through a blank model, so no callback sees the entities, and none can store their
 // events. GORM touches them only through their schema's accessors, which is where such a call is made to fail.
 
-// isKey reports a field of the primary key, or one that refers to a parent.
-func isKey(model *schema.Schema, field *schema.Field) bool {
-	return field.PrimaryKey || slices.ContainsFunc(model.Relationships.BelongsTo, func(parent *schema.Relationship) bool {
-		return slices.ContainsFunc(parent.References, func(r *schema.Reference) bool { return r.ForeignKey == field })
-	})
-}
-
 // refusedKey is a key that Association.Delete has read from an owner or a child that has events.
 // It fails the statement which it is put into.
 type refusedKey struct {
@@ -55,16 +48,16 @@ func guardReplace(model *schema.Schema, field *schema.Field) {
 	set := field.Set
 	field.Set = func(ctx context.Context, owner reflect.Value, children any) error {
 		isParent := func(parent *schema.Relationship) bool { return parent.Field == field }
-		if !callers.Above().Has(callers.AssociationReplace) || slices.ContainsFunc(model.Relationships.BelongsTo, isParent) {
+		above := callers.Above()
+		if !above.Has(callers.AssociationReplace) || slices.ContainsFunc(model.Relationships.BelongsTo, isParent) {
 			return set(ctx, owner, children)
 		}
-		// GORM clears with a pointer to a zero value. With children to save, it goes on to update the owner.
-		given := reflect.ValueOf(children)
-		clears := given.Kind() == reflect.Pointer && !given.IsNil() && given.Elem().IsZero()
+		// With children to save, GORM goes on to update the owner.
+		clears := !above.Has(callers.AddingChild)
 		if clears && hasEvents(owner) {
 			return unlinkError(model)
 		}
-		kept := latestEvents(given)
+		kept := latestEvents(reflect.ValueOf(children))
 		old, _ := field.ValueOf(ctx, owner)
 		for _, event := range latestEvents(reflect.ValueOf(old)) {
 			if !slices.Contains(kept, event) {

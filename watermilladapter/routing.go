@@ -68,23 +68,15 @@ func checkRoute(topics string, publisher message.Publisher) error {
 // Publish hands messages to the topic's publisher. Without one it returns an [ErrNoRoute]
 // that is marked [outbox.Unavailable], so a forwarder holds the events until there is a route.
 func (p *RoutingPublisher) Publish(topic string, messages ...*message.Message) error {
-	if route := p.routeOf(topic); route != "" {
-		return p.routes[route].Publish(topic, messages...)
-	}
-	return outbox.Unavailable(fmt.Errorf("%w %q; add a route for it, or a default", ErrNoRoute, topic))
-}
-
-// routeOf returns the key of a topic's route, or "".
-func (p *RoutingPublisher) routeOf(topic string) string {
-	if _, named := p.routes[topic]; named {
-		return topic
+	if publisher, named := p.routes[topic]; named {
+		return publisher.Publish(topic, messages...)
 	}
 	for _, prefix := range p.prefixes {
 		if strings.HasPrefix(topic, prefix) {
-			return prefix + "*"
+			return p.routes[prefix+"*"].Publish(topic, messages...)
 		}
 	}
-	return ""
+	return outbox.Unavailable(fmt.Errorf("%w %q; add a route for it, or a default", ErrNoRoute, topic))
 }
 
 // Close closes each publisher once, and returns all their errors.

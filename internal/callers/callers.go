@@ -26,6 +26,7 @@ const (
 	AssociationDelete
 	AssociationReplace
 	AssociationSet
+	AddingChild
 	KeysOf
 	KeysOfArguments
 )
@@ -37,6 +38,7 @@ var byName = map[string]Functions{
 	"gorm.io/gorm/callbacks.ConvertToAssignments":                      Assignments,
 	"gorm.io/gorm.(*Association).Delete":                               AssociationDelete,
 	"gorm.io/gorm.(*Association).Replace":                              AssociationReplace,
+	"gorm.io/gorm.(*Association).saveAssociation.func1":                AddingChild,
 	"gorm.io/gorm.setCreateOrUpdateG[...].executeAssociationOperation": AssociationSet,
 	"gorm.io/gorm/schema.GetIdentityFieldValuesMap":                    KeysOf,
 	"gorm.io/gorm/schema.GetIdentityFieldValuesMapFromValues":          KeysOfArguments,
@@ -47,15 +49,20 @@ func (f Functions) Has(wanted Functions) bool { return f&wanted == wanted }
 
 // Above returns the functions of the GORM call that has led to the caller. That call starts at the nearest frame
 // of GORM's, and reaches up to the code that made it: the application's, or one of GORM's own callbacks.
-func Above() (found Functions) {
+func Above() Functions { return search(false) }
+
+// AboveScopes is like [Above], but goes on through the application's code, such as a scope that GORM has called.
+func AboveScopes() Functions { return search(true) }
+
+func search(throughApplication bool) (found Functions) {
 	var counters [12]uintptr
 	inGorm := false
-	for skip := 2; ; skip += len(counters) {
+	for skip := 3; ; skip += len(counters) {
 		n := runtime.Callers(skip, counters[:])
 		for _, counter := range counters[:n] {
 			f := frameAt(counter)
 			found |= f.function
-			if f.isCallback || inGorm && !f.isGorm {
+			if f.isCallback || inGorm && !f.isGorm && !throughApplication {
 				return found
 			}
 			inGorm = f.isGorm

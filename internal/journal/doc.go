@@ -4,7 +4,7 @@
 //	                 Stage                Commit
 //	Recorded ---------------------> Staged ------> Committed
 //	   |                             ^  |
-//	   | Fail, Miss,           Stage |  | RollBack,
+//	   | Miss,                 Stage |  | RollBack,
 //	   | Overwrite                   |  v Overwrite
 //	   +--------------------------> Undone
 //

@@ -109,19 +109,12 @@ func (e *Entry[M]) RollBack(tx Transaction) {
 	}
 }
 
-// Fail undoes a [Recorded] entry whose write returned an error.
+// Miss undoes a [Recorded] entry whose write failed or matched no row.
 // An entry that has had a write before keeps that one as its attempt.
-func (e *Entry[M]) Fail(attempt Attempt) {
+func (e *Entry[M]) Miss(attempt Attempt) {
 	if e.state == Recorded {
 		e.move(Undone, attempt, nil)
 	}
-	e.watch.setAccounted(true)
-}
-
-// Miss is like Fail, for a write that matched no row. No error has told the application, so the entry can still be lost.
-func (e *Entry[M]) Miss(attempt Attempt) {
-	e.Fail(attempt)
-	e.watch.setAccounted(e.state != Undone)
 }
 
 // Overwrite undoes the entry because a query may have overwritten the change that it describes.

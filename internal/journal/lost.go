@@ -52,6 +52,13 @@ func (e *Entry[M]) Watch(event string) {
 	track(e, origin)
 }
 
+// LeftBehind notes that a write has not taken the entry. Unless an error tells the application so, the entry can be lost.
+func (e *Entry[M]) LeftBehind(failure error) {
+	if e.AwaitsWrite() {
+		e.watch.setAccounted(failure != nil)
+	}
+}
+
 // Unwatch is for an entry that a test has looked at in place of a write.
 func (e *Entry[M]) Unwatch() { e.watch.end() }
 

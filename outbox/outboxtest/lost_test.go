@@ -1,6 +1,7 @@
 package outboxtest
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -48,8 +49,8 @@ func TestFailOnLostEvents(t *testing.T) {
 	farAway(func() { inUse = recorded("another test's") })
 	recorded("cleared").ClearEvents()
 	Pending(t, recorded("inspected"))
-	journal.Unstored(recorded("failed"), nil)[0].Fail(journal.Attempt{})
-	journal.Unstored(recorded("lost by a write that matched no row"), nil)[0].Miss(journal.Attempt{})
+	journal.Unstored(recorded("failed"), nil)[0].LeftBehind(errors.ErrUnsupported)
+	journal.Unstored(recorded("lost by a write that matched no row"), nil)[0].LeftBehind(nil)
 	test.cleanUp()
 	runtime.KeepAlive(kept)
 	inUse.ClearEvents()

@@ -1,7 +1,9 @@
 package gormplugin_test
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"fmt"
 	"strconv"
 	"sync"
@@ -98,6 +100,94 @@ func TestGoroutinesThatShareATransactionKeepTheirTenantsAndOrder(t *testing.T) {
 			next[m.Key]++
 		}
 	})
+}
+
+// pausing is a write without events that waits in its hook.
+type pausing struct {
+	ID     uint
+	during func() error
+}
+
+func (pausing) TableName() string { return "items" }
+
+func (p *pausing) BeforeCreate(*gorm.DB) error { return p.during() }
+
+// beside runs work while another goroutine's write is running in tx. That write then ends with its outcome.
+func beside(tx *gorm.DB, outcome error, work func()) error {
+	entered, done, result := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	go func() {
+		result <- tx.Create(&pausing{during: func() error { close(entered); <-done; return outcome }}).Error
+	}()
+	<-entered
+	func() {
+		defer close(done)
+		work()
+	}()
+	return <-result
+}
+
+func TestAnotherGoroutinesWriteIsNoHook(t *testing.T) {
+	everywhere(t, map[string]func(*app){
+		"a command that is run twice fails": func(a *app) {
+			order := a.existing()
+			a.ErrorIs(a.db.Transaction(func(tx *gorm.DB) error {
+				return cmp.Or(beside(tx, nil, func() { a.ok(tx.Save(with(order, "deposited"))) }), errBoom)
+			}), errBoom)
+			a.NoError(a.db.Transaction(func(tx *gorm.DB) error {
+				return beside(tx, nil, func() { a.ErrorIs(tx.Save(with(order, "deposited")).Error, gormplugin.ErrStaleEvents) })
+			}))
+		},
+		"writes keep their order, and outlast its failure": func(a *app) {
+			order := with(a.existing(), "c")
+			a.NoError(a.db.Transaction(func(tx *gorm.DB) error {
+				a.ErrorIs(beside(tx, errBoom, func() {
+					a.NoError(gormplugin.Emit(tx, note{Name: "a"}))
+					a.ok(tx.Exec("INSERT INTO outbox_events (event_type, payload) VALUES ('b', 'x')"))
+					a.ok(tx.Save(order))
+				}), errBoom)
+				return nil
+			}))
+			a.stored("a", "b", "c")
+		},
+	})
+}
+
+// delegating has a hook that does not use the handle that GORM gives it, or not its context.
+type delegating struct {
+	outbox.Recorder
+	ID     uint
+	handle func(given *gorm.DB) *gorm.DB
+}
+
+func (delegating) TableName() string { return "orders" }
+
+func (d *delegating) BeforeCreate(tx *gorm.DB) error {
+	return gormplugin.Emit(d.handle(tx), note{Name: "by the hook"})
+}
+
+func TestAHooksEventsWaitForItsWritesLocks(t *testing.T) {
+	t.Parallel()
+	d := testenv.NewDatabase(t, testenv.SQLite)
+	a := newApp(t, d, open(t, d, "default"))
+	a.NoError(a.db.Transaction(func(tx *gorm.DB) error {
+		a.ok(tx.Create(with(&delegating{handle: func(given *gorm.DB) *gorm.DB { return given.WithContext(t.Context()) }}, "a")))
+		return tx.Create(with(&delegating{handle: func(given *gorm.DB) *gorm.DB { return tx.WithContext(given.Statement.Context) }}, "b")).Error
+	}))
+	a.stored("a", "by the hook", "b", "by the hook")
+}
+
+func TestAPanicInACallbackLeavesLaterWritesTheirEvents(t *testing.T) {
+	t.Parallel()
+	d := testenv.NewDatabase(t, testenv.SQLite)
+	a := newApp(t, d, open(t, d, "default"))
+	a.NoError(a.db.Callback().Delete().Before("gorm:delete").Register("test:panic", func(*gorm.DB) { panic(errBoom) }))
+	a.inSQLTx(true, func(own *sql.Tx) {
+		tx := a.db.WithContext(t.Context())
+		tx.Statement.ConnPool = own
+		a.Panics(func() { tx.Delete(&Item{ID: 1}) })
+		a.ok(tx.Create(with(&Order{}, "a")))
+	})
+	a.stored("a")
 }
 
 func TestAPanicInTheConfigCommitsNothing(t *testing.T) {

@@ -44,6 +44,17 @@ func TestEncodersGetTheID(t *testing.T) {
 	})
 }
 
+// coded has one item by its key, and others by its status.
+type coded struct {
+	outbox.Recorder
+	ID     uint
+	Status string
+	Item   *Item   `gorm:"foreignKey:OrderID"`
+	Named  []*Item `gorm:"foreignKey:Name;references:Status"`
+}
+
+func (coded) TableName() string { return "orders" }
+
 func TestEntitiesThatGormHides(t *testing.T) {
 	everywhere(t, map[string]func(*app){
 		"Set with an association": func(a *app) {
@@ -59,6 +70,9 @@ func TestEntitiesThatGormHides(t *testing.T) {
 			_, err := gorm.G[Item](a.db, gormplugin.For(order)).Where("order_id = ?", order.ID).
 				Set(clause.Association{Association: "Order", Type: clause.OpDelete}).Update(a.t.Context())
 			a.ErrorIs(err, gormplugin.ErrAmbiguous)
+			_, err = gorm.G[Order](a.db).Scopes(func(stmt *gorm.Statement) { stmt.DB.Clauses(gormplugin.For(order)) }).Where("id = ?", order.ID).
+				Set(clause.Association{Association: "Items", Type: clause.OpUnlink}).Update(a.t.Context())
+			a.ErrorIs(err, gormplugin.ErrAmbiguous, "in a scope")
 			a.EqualValues(1, a.db.Find(&[]Item{}, "order_id = ? AND name = ''", order.ID).RowsAffected)
 			a.ok(a.db.Save(order))
 			a.stored("a")
@@ -66,6 +80,14 @@ func TestEntitiesThatGormHides(t *testing.T) {
 			_, err = gorm.G[Order](a.db, gormplugin.For(order)).Where("id = ?", order.ID).
 				Set(clause.Association{Association: "Items", Type: clause.OpUnlink}).Update(a.t.Context())
 			a.NoError(err, "without events")
+		},
+		"a first child that has no values yet": func(a *app) {
+			a.NoError(a.db.Model(with(&coded{ID: a.existing().ID}, "a")).Association("Item").Append(&Item{}))
+			a.stored("a")
+		},
+		"an association by another column": func(a *app) {
+			owner := with(&coded{ID: a.existing().ID, Status: "new"}, "a")
+			a.ErrorIs(a.db.Model(owner).Association("Named").Delete(&Item{ID: 1}), gormplugin.ErrAmbiguous)
 		},
 		"FirstOrCreate's conditions": func(a *app) {
 			var created Order

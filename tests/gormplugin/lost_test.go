@@ -40,6 +40,9 @@ func TestEventsThatNoWriteTookAreReported(t *testing.T) {
 		a.ok(a.db.Save(with(&Order{ID: missing + 1}, "kept by Save's second statement")))
 		a.Error(a.db.Create(with(&Order{ID: taken}, "kept quiet, as the write failed")).Error)
 		a.undone(func(tx *gorm.DB) *gorm.DB { return tx.Create(with(&Order{}, "kept quiet after a rollback")) })
+		stale := &Order{}
+		a.undone(func(tx *gorm.DB) *gorm.DB { return tx.Create(with(stale, "kept quiet when undone")) })
+		a.Error(a.db.Save(with(stale, "kept quiet, as the write was refused")).Error)
 		cleared := with(&Order{ID: missing}, "kept quiet by ClearEvents")
 		a.ok(a.db.Delete(cleared))
 		cleared.ClearEvents()
