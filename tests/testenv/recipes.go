@@ -48,6 +48,10 @@ func (s *Server) plan(upstream string) (recipe, error) {
 		return s.nats(), nil
 	case Redis:
 		return s.redis(), nil
+	case RedisClusterNode:
+		r := s.redis()
+		r.serve = append(r.serve, "--cluster-enabled", "yes", "--cluster-port", FreePort(), "--cluster-node-timeout", "60000")
+		return r, nil
 	default:
 		return recipe{}, fmt.Errorf("%s has no server", s.kind)
 	}

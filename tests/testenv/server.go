@@ -30,6 +30,8 @@ const (
 	Kafka     Kind = "kafka"
 	NATS      Kind = "nats"
 	Redis     Kind = "redis"
+	// RedisClusterNode is a Redis in cluster mode that has met no other yet.
+	RedisClusterNode Kind = "redis-cluster-node"
 )
 
 // StartVariable is the environment variable that lets tests install and start servers of their own.
@@ -72,7 +74,7 @@ func Install(ctx context.Context, name string) (string, error) {
 
 // Start installs and starts a server, and waits until it answers. PgBouncer takes the URL of its Postgres.
 func Start(ctx context.Context, kind Kind, upstream string) (*Server, error) {
-	prefix, err := Install(ctx, string(kind))
+	prefix, err := Install(ctx, strings.TrimSuffix(string(kind), "-cluster-node"))
 	if err != nil {
 		return nil, err
 	}

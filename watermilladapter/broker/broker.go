@@ -13,7 +13,7 @@
 //	nats://user:password@host:4222          also tls; a stream for each topic
 //	    ?provision=false                    or the streams that exist
 //	redis://user:password@host:6379/0       also rediss, and the options of go-redis
-//	    ?skip_replicas=true                 confirms without waiting for a replica
+//	    ?skip_replicas=true                 confirms without waiting for replicas
 //	local://                                no broker: consumers in the outbox's own database
 //
 // On Kafka, NATS and Redis, allow_drops=true accepts server settings that discard events that nobody has read.

@@ -28,7 +28,7 @@ type Option func(*Publisher)
 // AllowDrops accepts a maximum length, and a server that evicts streams. Both discard entries that nobody has read.
 func AllowDrops() Option { return func(p *Publisher) { p.allowDrops = true } }
 
-// SkipReplicas confirms a message without waiting for a replica. A failover can then lose it.
+// SkipReplicas confirms a message without waiting for replicas. A failover can then lose it.
 func SkipReplicas() Option { return func(p *Publisher) { p.skipReplicas = true } }
 
 // Publisher is a [message.Publisher].
@@ -40,15 +40,15 @@ type Publisher struct {
 
 	allowDrops, skipReplicas bool
 
-	onlyServer server
+	onlyServer *server
 	nodes      sync.Map // of a cluster or a ring, from an address to its *server
 }
 
 // NewPublisher returns a publisher on config's client, which brings the TLS settings and credentials.
 // It refuses a maximum length, which trims unread entries, and a client without timeouts.
-// It sends nothing to a server that it finds set to evict streams. Where the server has replicas, it waits for one.
+// It sends nothing to a server that it finds set to evict streams. Where the server has replicas, it waits for them.
 func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAdapter, options ...Option) (*Publisher, error) {
-	p := &Publisher{onlyServer: server{client: config.Client}}
+	p := &Publisher{}
 	for _, option := range options {
 		option(p)
 	}
@@ -66,7 +66,8 @@ func NewPublisher(config redisstream.PublisherConfig, logger watermill.LoggerAda
 	if err := config.Validate(); err != nil {
 		return nil, fmt.Errorf("redis: invalid config: %w", err)
 	}
-	p.config, p.logger, p.close = config, logger, sync.OnceValue(config.Client.Close)
+	p.config, p.logger = config, logger
+	p.onlyServer, p.close = newServer(config.Client), sync.OnceValue(config.Client.Close)
 	return p, nil
 }
 
@@ -92,29 +93,10 @@ func (p *Publisher) publish(ctx context.Context, topic string, msg *message.Mess
 	if !ownLimit {
 		maxLen = p.config.DefaultMaxlen
 	}
-	err = p.add(ctx, &redis.XAddArgs{Stream: topic, Values: values, MaxLen: maxLen, Approx: true})
-	if err == nil {
-		return nil
+	if err := p.add(ctx, &redis.XAddArgs{Stream: topic, Values: values, MaxLen: maxLen, Approx: true}); err != nil {
+		return p.classify(err, msg)
 	}
-	if nodes, isCluster := p.config.Client.(cluster); isCluster { // The stream may have moved.
-		nodes.ReloadState(ctx)
-	}
-	return p.classify(err, msg)
-}
-
-func (p *Publisher) add(ctx context.Context, entry *redis.XAddArgs) error {
-	s, err := p.serverOf(ctx, entry.Stream)
-	if err != nil {
-		return err
-	}
-	v, err := s.verdict.Get(ctx, func() (verdict, error) { return p.inspect(s) })
-	switch {
-	case err != nil || v.unsafe != nil:
-		return outbox.Unavailable(cmp.Or(err, v.unsafe))
-	case v.awaitReplica:
-		return s.addReplicated(ctx, entry)
-	}
-	return p.config.Client.XAdd(ctx, entry).Err()
+	return nil
 }
 
 func (p *Publisher) classify(err error, msg *message.Message) error {

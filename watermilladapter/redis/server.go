@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,87 +22,84 @@ const (
 
 // server is the primary that has a stream: the only one, or one of a cluster or a ring.
 type server struct {
-	client  redis.UniversalClient
-	verdict lazy.Value[verdict]
-	// hadReplica stands in for INFO where that is forbidden. Only one look runs at a time.
-	hadReplica bool
+	client redis.UniversalClient
+	// patient is the same client, with time for WAIT. After a timeout, go-redis would append the entry again.
+	patient  redis.UniversalClient
+	verdict  lazy.Value[verdict]
+	replicas replicaMemory // Only one look runs at a time.
+}
+
+func newServer(client redis.UniversalClient) *server {
+	s := &server{client: client, patient: client}
+	if single, ok := client.(*redis.Client); ok && single.Options().ReadTimeout > 0 {
+		s.patient = single.WithTimeout(single.Options().ReadTimeout + replicaTimeout)
+	}
+	return s
 }
 
 // verdict is the result of one look at a server's settings.
 type verdict struct {
 	// unsafe says why a message could be confirmed and then lost.
 	unsafe error
-	// awaitReplica says that a message counts only once a replica has it.
-	awaitReplica bool
-	expires      time.Time
+	// replicas is how many must have a message before it counts.
+	replicas int
+	expires  time.Time
 }
 
 func (v verdict) Alive() bool { return time.Now().Before(v.expires) }
 
-// A client of several primaries is one of these.
-type (
-	cluster interface {
-		MasterForKey(ctx context.Context, key string) (*redis.Client, error)
-		ReloadState(ctx context.Context)
-	}
-	ring interface {
-		GetShardClientForKey(key string) (*redis.Client, error)
-	}
-)
-
-// serverOf returns the server that has a stream.
-func (p *Publisher) serverOf(ctx context.Context, stream string) (_ *server, err error) {
-	var node *redis.Client
-	switch client := p.config.Client.(type) {
-	case cluster:
-		node, err = client.MasterForKey(ctx, stream)
-	case ring:
-		node, err = client.GetShardClientForKey(stream)
-	default:
-		return &p.onlyServer, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	address := node.Options().Addr
-	if known, ok := p.nodes.Load(address); ok && known.(*server).client == node {
-		return known.(*server), nil
-	}
-	found := &server{client: node}
-	p.nodes.Store(address, found)
-	return found, nil
-}
+var errHiddenCluster = errors.New("redis: the client hides which node of the cluster has a stream, so its replicas cannot be awaited; " +
+	"pass the *redis.ClusterClient itself, or " + orSkip)
 
 // inspect asks with INFO, as managed servers forbid CONFIG.
-func (p *Publisher) inspect(s *server) (verdict, error) {
+func (p *Publisher) inspect(s *server) (v verdict, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	info, err := s.client.Info(ctx).Result()
-	if err != nil && !isForbidden(err) {
-		return verdict{}, err
+	answered := err == nil
+	switch {
+	case !answered && !isForbidden(err):
+		return v, err
+	case infoField(info, "role") == "slave": // It will refuse or redirect the write. It may be promoted soon, so the verdict does not last.
+		return v, nil
 	}
-	answered, lasts := err == nil, recheckAnswered
-	v := verdict{awaitReplica: !p.skipReplicas && hasReplica(info)}
+	if !p.skipReplicas {
+		v, err = s.judgeReplicas(ctx, info, answered)
+		if err != nil {
+			return v, err
+		}
+	}
 	if !p.allowDrops {
-		v.unsafe = evictionError(info)
+		v.unsafe = cmp.Or(v.unsafe, evictionError(info))
 	}
-	if v.awaitReplica || !answered && !p.skipReplicas {
-		acknowledged, err := s.client.Do(ctx, "WAIT", 1, probeTimeout.Milliseconds()).Int()
-		if isForbidden(err) {
-			v.unsafe = fmt.Errorf("redis: without WAIT a failover can lose confirmed messages; allow the user WAIT and INFO, or %s: %w", orSkip, err)
-		} else if err != nil {
-			return verdict{}, err
-		}
-		if !answered {
-			s.hadReplica = s.hadReplica || acknowledged > 0
-			v.awaitReplica = s.hadReplica
-		}
+	v.expires = time.Now().Add(recheckAnswered)
+	if !answered && v.replicas == 0 && v.unsafe == nil {
+		v.expires = time.Now().Add(recheckForbidden)
 	}
-	if !answered && v.unsafe == nil {
-		lasts = recheckForbidden
-	}
-	v.expires = time.Now().Add(lasts)
 	return v, nil
+}
+
+// judgeReplicas also tries WAIT where it is needed: if that failed after the write, each retry would add a copy.
+func (s *server) judgeReplicas(ctx context.Context, info string, answered bool) (v verdict, _ error) {
+	if _, single := s.client.(*redis.Client); !single && infoField(info, "cluster_enabled") == "1" {
+		return verdict{unsafe: errHiddenCluster}, nil
+	}
+	if answered {
+		v.replicas = s.replicas.awaited(infoField(info, "run_id"), replicasIn(info), grace)
+		if v.replicas == 0 {
+			return v, nil
+		}
+	}
+	confirmed, err := s.patient.Do(ctx, "WAIT", 1, probeTimeout.Milliseconds()).Int()
+	switch {
+	case redis.HasErrorPrefix(err, "WAIT cannot be used with"): // a replica
+		return v, err
+	case isForbidden(err):
+		return verdict{unsafe: fmt.Errorf("redis: without WAIT a failover can lose confirmed messages; allow the user WAIT and INFO, or %s: %w", orSkip, err)}, nil
+	case err == nil && !answered:
+		v.replicas = s.replicas.awaited("", confirmed, graceWithoutInfo)
+	}
+	return v, err
 }
 
 func isForbidden(err error) bool {

@@ -1,11 +1,10 @@
 package redis_test
 
 import (
-	"context"
 	"net"
-	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill-redisstream/pkg/redisstream"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -26,7 +25,10 @@ type node struct {
 }
 
 func newNode(t *testing.T) node {
-	server := testenv.Private(t, testenv.Redis)
+	return administer(t, testenv.Private(t, testenv.Redis))
+}
+
+func administer(t *testing.T, server *testenv.Server) node {
 	n := node{server, goredis.NewClient(&goredis.Options{Addr: strings.TrimPrefix(server.URL, "redis://")}), t}
 	t.Cleanup(func() { _ = n.Close() })
 	n.do("CONFIG", "SET", "repl-diskless-sync-delay", 0)
@@ -93,7 +95,7 @@ func TestAFailoverLosesNothingThatWasConfirmed(t *testing.T) {
 			}
 			link.Stall.Store(true)
 			err := send(publisher, "orders")
-			require.ErrorContains(t, err, "replica")
+			require.ErrorContains(t, err, "0 of 1 replicas")
 			require.True(t, outbox.IsUnavailable(err))
 			require.NoError(t, send(primary.publisherAs("", "?skip_replicas=true"), "unsafe"))
 
@@ -118,28 +120,20 @@ func TestAUserWithoutWaitSendsNothing(t *testing.T) {
 	require.Zero(t, primary.XLen(t.Context(), "held").Val())
 }
 
-// The client is told the slots, so the servers need not run as a cluster.
-func TestEachNodeOfAClusterWaitsForItsOwnReplica(t *testing.T) {
+func TestAMessageWaitsForEveryReplicaThatCouldTakeOver(t *testing.T) {
 	t.Parallel()
-	lone, replicated := newNode(t), newNode(t)
-	_, link := replicated.addReplica()
-	cluster := goredis.NewClusterClient(&goredis.ClusterOptions{ClusterSlots: func(context.Context) ([]goredis.ClusterSlot, error) {
-		return []goredis.ClusterSlot{
-			{Start: 0, End: 8191, Nodes: []goredis.ClusterNode{{Addr: lone.Options().Addr}}},
-			{Start: 8192, End: 16383, Nodes: []goredis.ClusterNode{{Addr: replicated.Options().Addr}}},
-		}, nil
-	}})
-	publisher, err := redis.NewPublisher(redisstream.PublisherConfig{Client: cluster}, nil)
-	require.NoError(t, err)
-	defer publisher.Close()
-	for i := range 4 {
-		insist(t, publisher, strconv.Itoa(i))
-	}
+	primary := newNode(t)
+	primary.addReplica()
+	second, link := primary.addReplica()
+	publisher := primary.publisherAs("", "?read_timeout=500ms")
+	insist(t, publisher, "orders")
+
 	link.Stall.Store(true)
-	onLone := lone.Keys(t.Context(), "*").Val()
-	require.Len(t, onLone, 2)
-	for i := range 4 {
-		topic := strconv.Itoa(i)
-		require.Equal(t, lone.Exists(t.Context(), topic).Val() == 1, send(publisher, topic) == nil, topic)
-	}
+	require.ErrorContains(t, send(publisher, "stalled"), "of 2 replicas")
+	second.do("REPLICAOF", "NO", "ONE") // It is promoted, while the first replica still follows the old primary.
+	link.Cut()
+	time.Sleep(1500 * time.Millisecond) // The publisher looks again.
+	require.ErrorContains(t, send(publisher, "stalled"), "of 2 replicas")
+	require.EqualValues(t, 2, primary.XLen(t.Context(), "stalled").Val(), "an attempt appends one copy")
+	insist(t, publisher, "orders")
 }
