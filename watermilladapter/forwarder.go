@@ -40,12 +40,12 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 	if publisher == nil {
 		return nil, errors.New("outbox: a forwarder needs a publisher")
 	}
-	publish, err := publishFunc(publisher.Publish), error(nil)
 	if !config.TrustPublisher {
-		publish, err = safeguard(publisher)
-	}
-	if err != nil {
-		return nil, err
+		safe, err := safeguard(publisher)
+		if err != nil {
+			return nil, err
+		}
+		publisher = safe
 	}
 	if err := config.CloudEvents.validate(); err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func NewForwarder(store outbox.Store, publisher message.Publisher, config Config
 		msg := NewMessage(m)
 		config.CloudEvents.annotate(msg, m)
 		msg.SetContext(ctx)
-		return publish(m.Topic, msg)
+		return withoutURLSecrets(publisher.Publish(m.Topic, msg))
 	}), config.Relay)
 	if err != nil {
 		return nil, err

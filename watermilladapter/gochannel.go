@@ -1,53 +1,53 @@
 package watermilladapter
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 
 	"github.com/gormbox/gormbox/outbox"
 )
 
-const channelPackage = "/pubsub/gochannel"
-
-// channel is one of Watermill's GoChannels. Its Publish returns nil when nobody subscribes, and when a subscriber
-// leaves without the message. Only its private fields tell those from an acknowledgement.
-type channel struct {
-	value reflect.Value
-	takes func(topic string) bool
+// goChannelPublisher reads a GoChannel's private fields. Its Publish returns nil when nobody subscribes, and when
+// a subscriber leaves without the message. Nothing else tells those from an acknowledgement.
+type goChannelPublisher struct {
+	channel     *gochannel.GoChannel
+	closing     leaving
+	lock        *sync.RWMutex
+	subscribers reflect.Value // a map from a topic to its subscribers
 }
 
-// leaving is closed when a subscriber starts to leave.
+// leaving is closed when a subscriber, or the channel, starts to close.
 type leaving = chan struct{}
 
-func judgeChannel(publisher reflect.Value) hazard {
-	blocks := fieldAt(publisher, "config", "BlockPublishUntilSubscriberAck")
-	if blocks.Kind() != reflect.Bool || !blocks.Bool() {
-		return hazard{
-			"reports success before a subscriber has the message, and keeps no order",
-			"set its BlockPublishUntilSubscriberAck, or set Config.TrustPublisher to accept that",
-		}
+// NewGoChannelPublisher returns a publisher that fails unless a topic has subscribers, and all of them have acknowledged.
+// The channel needs BlockPublishUntilSubscriberAck. [NewForwarder] calls this for a bare channel;
+// call it yourself for one that goes into a decorator or a route.
+func NewGoChannelPublisher(channel *gochannel.GoChannel) (message.Publisher, error) {
+	value := reflect.ValueOf(channel)
+	config := private[gochannel.Config](value, "config")
+	if config != nil && !config.BlockPublishUntilSubscriberAck {
+		return nil, errors.New("outbox: Watermill's GoChannel reports success before a subscriber has the message, and keeps no order; " +
+			"set its BlockPublishUntilSubscriberAck, or set Config.TrustPublisher to accept that")
 	}
-	if !hasKnownFields(publisher) {
-		return hazard{"drops messages while nobody subscribes, which this version does not show", "subscribe first, and " + vouch}
+	closing, lock, subscribers := private[leaving](value, "closing"), private[sync.RWMutex](value, "subscribersLock"), fieldAt(value, "subscribers")
+	if config == nil || closing == nil || lock == nil || !listsSubscribers(subscribers) {
+		return nil, errors.New("outbox: this GoChannel does not show its subscribers; use the Watermill in gormbox's go.mod, or subscribe first and " + vouch)
 	}
-	return hazard{}
+	return goChannelPublisher{channel, *closing, lock, subscribers}, nil
 }
 
-func hasKnownFields(publisher reflect.Value) bool {
-	subscribers := fieldAt(publisher, "subscribers")
+func listsSubscribers(subscribers reflect.Value) bool {
 	if subscribers.Kind() != reflect.Map || subscribers.Type().Key() != reflect.TypeFor[string]() {
 		return false
 	}
 	list := subscribers.Type().Elem()
-	if list.Kind() != reflect.Slice || list.Elem().Kind() != reflect.Pointer {
-		return false
-	}
-	return private[sync.RWMutex](publisher, "subscribersLock") != nil && private[leaving](publisher, "closing") != nil &&
-		private[leaving](reflect.New(list.Elem().Elem()), "closing") != nil
+	return list.Kind() == reflect.Slice && list.Elem().Kind() == reflect.Pointer && private[leaving](reflect.New(list.Elem().Elem()), "closing") != nil
 }
 
 // private returns a struct's unexported field, or nil if it has no such field of that type.
@@ -59,31 +59,26 @@ func private[T any](owner reflect.Value, name string) *T {
 	return (*T)(field.Addr().UnsafePointer())
 }
 
-// guard fails a publish unless the topic had subscribers, and all of them stayed until it returned.
-func (c channel) guard(publish publishFunc) publishFunc {
-	return func(topic string, messages ...*message.Message) error {
-		if !c.takes(topic) {
-			return publish(topic, messages...)
-		}
-		subscribers := c.subscribers(topic)
-		if len(subscribers) == 0 {
-			return outbox.Unavailable(fmt.Errorf("outbox: nobody subscribes to %q on the GoChannel; subscribe, or set Config.TrustPublisher to drop its events", topic))
-		}
-		if err := publish(topic, messages...); err != nil {
-			return err
-		}
-		if hasLeft(*private[leaving](c.value, "closing")) || slices.ContainsFunc(subscribers, hasLeft) {
-			return outbox.Unavailable(fmt.Errorf("outbox: a subscriber of %q has left the GoChannel, perhaps without the message", topic))
-		}
-		return nil
+func (p goChannelPublisher) Publish(topic string, messages ...*message.Message) error {
+	subscribers := p.subscribersOf(topic)
+	if len(subscribers) == 0 {
+		return outbox.Unavailable(fmt.Errorf("outbox: nobody subscribes to %q on the GoChannel", topic))
 	}
+	if err := p.channel.Publish(topic, messages...); err != nil {
+		return outbox.Unavailable(err)
+	}
+	if hasLeft(p.closing) || slices.ContainsFunc(subscribers, hasLeft) {
+		return outbox.Unavailable(fmt.Errorf("outbox: a subscriber of %q has left the GoChannel, perhaps without the message", topic))
+	}
+	return nil
 }
 
-func (c channel) subscribers(topic string) (subscribers []leaving) {
-	lock := private[sync.RWMutex](c.value, "subscribersLock")
-	lock.RLock()
-	defer lock.RUnlock()
-	if list := fieldAt(c.value, "subscribers").MapIndex(reflect.ValueOf(topic)); list.IsValid() {
+func (p goChannelPublisher) Close() error { return p.channel.Close() }
+
+func (p goChannelPublisher) subscribersOf(topic string) (subscribers []leaving) {
+	p.lock.RLock()
+	defer p.lock.RUnlock()
+	if list := p.subscribers.MapIndex(reflect.ValueOf(topic)); list.IsValid() {
 		for _, subscriber := range list.Seq2() {
 			subscribers = append(subscribers, *private[leaving](subscriber, "closing"))
 		}

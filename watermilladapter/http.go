@@ -2,8 +2,12 @@ package watermilladapter
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -24,9 +28,38 @@ type strictTransport struct{ next http.RoundTripper }
 
 func (t strictTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(request)
-	if err != nil || response.StatusCode/100 == 2 || response.StatusCode >= http.StatusBadRequest {
-		return response, err
+	if err != nil {
+		return nil, err
+	}
+	status := response.StatusCode
+	if response.Request != nil && response.Request.Response != nil { // The transport has followed a redirect by itself.
+		status = response.Request.Response.StatusCode
+	}
+	if status/100 == 2 || status >= http.StatusBadRequest {
+		return response, nil
 	}
 	_ = response.Body.Close() // The status matters more.
-	return nil, fmt.Errorf("the status %d does not confirm the message; if the endpoint has moved, publish to its new URL", response.StatusCode)
+	return nil, fmt.Errorf("the status %d does not confirm the message; if the endpoint has moved, publish to its new URL", status)
 }
+
+// withoutURLSecrets cuts a request's URL in an error down to its host. The error is stored and
+// logged, and a webhook's path or query is often its password.
+func withoutURLSecrets(err error) error {
+	failed, ok := errors.AsType[*url.Error](err)
+	if !ok {
+		return err
+	}
+	host := "…"
+	if address, err := url.Parse(failed.URL); err == nil {
+		host = address.Scheme + "://" + address.Host
+	}
+	return rewordedError{err, strings.ReplaceAll(err.Error(), strconv.Quote(failed.URL), strconv.Quote(host))}
+}
+
+type rewordedError struct {
+	cause error
+	text  string
+}
+
+func (e rewordedError) Error() string { return e.text }
+func (e rewordedError) Unwrap() error { return e.cause }

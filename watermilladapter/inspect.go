@@ -6,93 +6,81 @@ import (
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 )
-
-// publishFunc is a publisher's Publish.
-type publishFunc func(topic string, messages ...*message.Message) error
 
 var publishingType = reflect.TypeFor[interface {
 	Publish(topic string, messages ...*message.Message) error
 }]()
 
-// safeguard refuses a publisher that is or holds an unsafe one of Watermill's. Otherwise it returns the way to call it.
-func safeguard(publisher message.Publisher) (publishFunc, error) {
-	var found inspection
-	if err := found.visit(reflect.ValueOf(publisher), func(string) bool { return true }); err != nil {
-		return nil, err
+// safeguard returns a publisher whose nil is a confirmation. It refuses one that is or holds an unsafe one of Watermill's.
+func safeguard(publisher message.Publisher) (message.Publisher, error) {
+	if channel, ok := publisher.(*gochannel.GoChannel); ok {
+		return NewGoChannelPublisher(channel)
 	}
-	publish := publisher.Publish
-	for _, channel := range found.channels {
-		publish = channel.guard(publish)
-	}
-	return publish, nil
+	return publisher, inspect(reflect.ValueOf(publisher), nil)
 }
 
-// inspection searches decorators and routes for the publishers inside.
-type inspection struct {
-	channels []channel
-	// enclosing has the values that the search is inside of, as publishers can form a cycle.
-	enclosing []reflect.Value
-}
-
-// visit looks at a publisher or a collection of them. takes tells the topics that can reach it.
-func (in *inspection) visit(value reflect.Value, takes func(topic string) bool) error {
+// inspect searches decorators and routes. enclosing has the values that it is inside of, as publishers can form a cycle.
+func inspect(value reflect.Value, enclosing []reflect.Value) error {
 	value = indirect(value)
-	if !value.IsValid() || slices.ContainsFunc(in.enclosing, func(outer reflect.Value) bool { return same(outer, value) }) {
+	if !value.IsValid() || isOurs(value.Type()) || slices.ContainsFunc(enclosing, func(outer reflect.Value) bool { return same(outer, value) }) {
 		return nil
 	}
-	in.enclosing = append(in.enclosing, value)
-	defer func() { in.enclosing = in.enclosing[:len(in.enclosing)-1] }()
-
-	switch path := value.Type().PkgPath(); {
-	case strings.HasPrefix(path, ownPackage+"/"):
-		return nil
-	case value.Type() == reflect.TypeFor[RoutingPublisher]() && value.CanAddr():
-		return in.visitRoutes((*RoutingPublisher)(value.Addr().UnsafePointer()), takes) // A decorator's field may be unexported.
+	if publishes(value.Type()) {
+		if err := refuseStock(value); err != nil {
+			return err
+		}
 	}
-	if err := refuseStock(value); err != nil {
-		return err
-	}
-	if value.Type().PkgPath() == watermillModules+channelPackage {
-		in.channels = append(in.channels, channel{value, takes})
-	}
-	for _, inner := range innerPublishers(value) {
-		if err := in.visit(inner, takes); err != nil {
+	for _, part := range partsOf(value) {
+		if err := inspect(part, append(enclosing, value)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (in *inspection) visitRoutes(router *RoutingPublisher, takes func(topic string) bool) error {
-	for route, publisher := range router.routes {
-		err := in.visit(reflect.ValueOf(publisher), func(topic string) bool { return takes(topic) && router.routeOf(topic) == route })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+func isOurs(t reflect.Type) bool {
+	return strings.HasPrefix(t.PkgPath(), ownPackage+"/") || t == reflect.TypeFor[goChannelPublisher]()
 }
 
-// innerPublishers returns the fields or elements that are publishers, or collections of them.
-func innerPublishers(value reflect.Value) (inner []reflect.Value) {
+// partsOf returns the fields or elements that can be or hold a publisher.
+func partsOf(value reflect.Value) (parts []reflect.Value) {
 	switch value.Kind() {
 	case reflect.Struct:
 		for _, field := range value.Fields() {
-			inner = append(inner, field)
+			if canHoldPublisher(field.Type(), nil) {
+				parts = append(parts, field)
+			}
 		}
 	case reflect.Slice, reflect.Array, reflect.Map:
 		for _, element := range value.Seq2() {
-			inner = append(inner, element)
+			parts = append(parts, element)
 		}
 	}
-	return slices.DeleteFunc(inner, func(v reflect.Value) bool {
-		t := v.Type()
-		if kind := t.Kind(); !publishes(t) && (kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map) {
-			t = t.Elem()
+	return parts
+}
+
+// canHoldPublisher does not follow a field that points to something else: that may be all of the application.
+func canHoldPublisher(t reflect.Type, enclosing []reflect.Type) bool {
+	if slices.Contains(enclosing, t) {
+		return false
+	}
+	if publishes(t) {
+		return true
+	}
+	enclosing = append(enclosing, t)
+	switch t.Kind() {
+	case reflect.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(field reflect.StructField) bool { return canHoldPublisher(field.Type, enclosing) })
+	case reflect.Slice, reflect.Array, reflect.Map:
+		element := t.Elem()
+		if element.Kind() == reflect.Pointer {
+			element = element.Elem()
 		}
-		return !publishes(t)
-	})
+		return canHoldPublisher(element, enclosing)
+	}
+	return false
 }
 
 func publishes(t reflect.Type) bool {

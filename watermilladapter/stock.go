@@ -39,7 +39,8 @@ var stockPublishers = []struct {
 	{"-firestore", dropsAndReorders},
 	{"-io", always("reports success once its writer has the bytes", "give it a writer that returns when they are stored, and "+vouch)},
 	{"-", always("is not known to confirm only what is stored", "check that it does, and that it keeps order, and "+vouch)},
-	{channelPackage, judgeChannel},
+	{"/pubsub/gochannel", always("drops messages while nobody subscribes, which cannot be seen through a decorator or a route",
+		"wrap it in watermilladapter.NewGoChannelPublisher first, or set Config.TrustPublisher to accept that")},
 }
 
 var dropsAndReorders = always("keeps no order, and drops what no subscription takes",
@@ -83,14 +84,19 @@ func judgeHTTP(publisher reflect.Value) hazard {
 
 func judgeSQL(publisher reflect.Value) hazard {
 	schema := fieldAt(publisher, "config", "SchemaAdapter")
-	stockMySQL := schema.IsValid() && schema.Type().PkgPath() == publisher.Type().PkgPath() && strings.Contains(schema.Type().Name(), "MySQL")
-	if payloadType := fieldAt(schema, "GeneratePayloadType"); stockMySQL && (!payloadType.IsValid() || payloadType.IsZero()) {
-		return hazard{
-			"stores payloads in a JSON column, which MySQL rewrites",
-			"have the schema's GeneratePayloadType return LONGBLOB and alter the tables that exist, or set Config.TrustPublisher",
-		}
+	const repair = "use MySQLQueueSchema with a GeneratePayloadType that returns LONGBLOB, or set Config.TrustPublisher"
+	payloadType := fieldAt(schema, "GeneratePayloadType")
+	switch {
+	case isOrEmbeds(schema, "DefaultMySQLSchema"):
+		return hazard{"has a schema whose subscribers skip rows that are inserted side by side", repair}
+	case isOrEmbeds(schema, "MySQLQueueSchema") && (!payloadType.IsValid() || payloadType.IsZero()):
+		return hazard{"stores payloads in a JSON column, which MySQL rewrites", repair}
 	}
 	return judgeHandle(fieldAt(publisher, "db"))
+}
+
+func isOrEmbeds(value reflect.Value, typeName string) bool {
+	return value.IsValid() && value.Type().Name() == typeName || fieldAt(value, typeName).IsValid()
 }
 
 // judgeHandle refuses a database handle that is a transaction.

@@ -26,6 +26,12 @@ func inProcess() *gochannel.GoChannel {
 	return gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, nil)
 }
 
+func confirming(t *testing.T, channel *gochannel.GoChannel) message.Publisher {
+	publisher, err := watermilladapter.NewGoChannelPublisher(channel)
+	require.NoError(t, err)
+	return publisher
+}
+
 func decorated(t *testing.T, publisher message.Publisher) message.Publisher {
 	publisher, err := message.MessageTransformPublisherDecorator(func(msg *message.Message) { msg.Metadata["via"] = "decorator" })(publisher)
 	require.NoError(t, err)
@@ -35,7 +41,7 @@ func decorated(t *testing.T, publisher message.Publisher) message.Publisher {
 func TestMessageThroughADecorator(t *testing.T) {
 	o, pubSub := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), inProcess()
 	sink := testenv.Consume(t, pubSub, "orders")
-	testenv.Forward(t, o, decorated(t, pubSub), watermilladapter.Config{})
+	testenv.Forward(t, o, decorated(t, confirming(t, pubSub)), watermilladapter.Config{})
 	m := testenv.Event("42", "{}")
 	m.ID, m.Metadata = "018f3a5e-7c1d-7b2a-9f00-0123456789ab", map[string]string{"tenant": "acme"}
 	m.OccurredAt = time.Date(2027, 1, 2, 4, 4, 5, 0, time.FixedZone("", 3600))

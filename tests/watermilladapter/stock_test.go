@@ -30,8 +30,10 @@ import (
 // byTenant keeps publishers in a map, and can be one of them.
 type byTenant struct {
 	message.Publisher
-	tenants map[string]message.Publisher
+	config struct{ tenants map[string][]*tenant }
 }
+
+type tenant struct{ publisher message.Publisher }
 
 func requireRefused(t *testing.T, stock message.Publisher, repair string) {
 	t.Helper()
@@ -39,7 +41,7 @@ func requireRefused(t *testing.T, stock message.Publisher, repair string) {
 	for range 20 {
 		deep = decorated(t, deep)
 	}
-	cycle.Publisher, cycle.tenants = cycle, map[string]message.Publisher{"self": cycle, "acme": stock}
+	cycle.Publisher, cycle.config.tenants = cycle, map[string][]*tenant{"acme": {{cycle}, nil, {stock}}}
 	for _, publisher := range []message.Publisher{stock, deep, cycle, decorated(t, routing(t, watermilladapter.Routes{"a": stock}))} {
 		_, err := watermilladapter.NewForwarder(o, publisher, watermilladapter.Config{})
 		require.ErrorContains(t, err, repair)
@@ -52,15 +54,17 @@ func requireRefused(t *testing.T, stock message.Publisher, repair string) {
 func TestStockPublishersAreRefused(t *testing.T) {
 	t.Parallel()
 	for repair, stock := range map[string]message.Publisher{
-		"watermilladapter/rabbitmq":      &amqp.Publisher{},
-		"watermilladapter/kafka":         &kafka.Publisher{},
-		"watermilladapter/nats":          &nats.Publisher{},
-		"watermilladapter/redis":         &redisstream.Publisher{},
-		"watermilladapter.HTTPClient":    httpPublisher(t, nil),
-		"BlockPublishUntilSubscriberAck": gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil),
+		"watermilladapter/rabbitmq":   &amqp.Publisher{},
+		"watermilladapter/kafka":      &kafka.Publisher{},
+		"watermilladapter/nats":       &nats.Publisher{},
+		"watermilladapter/redis":      &redisstream.Publisher{},
+		"watermilladapter.HTTPClient": httpPublisher(t, nil),
+		"NewGoChannelPublisher":       decorated(t, inProcess()),
 	} {
 		requireRefused(t, stock, repair)
 	}
+	_, err := watermilladapter.NewForwarder(nil, gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil), watermilladapter.Config{})
+	require.ErrorContains(t, err, "BlockPublishUntilSubscriberAck")
 }
 
 func awaitHeld(t *testing.T, o testenv.Outbox, cause string) {
@@ -108,6 +112,33 @@ func TestHTTPConfirmsOnlyASuccess(t *testing.T) {
 	require.Equal(t, []string{"a", "b"}, received.Payloads()["1"])
 }
 
+// following is a transport with a client of its own inside, as retrying ones have.
+type following struct{}
+
+func (following) RoundTrip(request *http.Request) (*http.Response, error) {
+	return http.DefaultClient.Do(request)
+}
+
+func TestHTTPSeesAFollowedRedirectAndStoresNoSecret(t *testing.T) {
+	t.Parallel()
+	mux := http.NewServeMux()
+	mux.Handle("/hooks/", http.RedirectHandler("/login", http.StatusFound))
+	mux.HandleFunc("/login", func(http.ResponseWriter, *http.Request) {})
+	endpoint := httptest.NewServer(mux)
+	defer endpoint.Close()
+	publisher, err := whttp.NewPublisher(whttp.PublisherConfig{
+		Client: watermilladapter.HTTPClient(&http.Client{Transport: following{}}),
+		MarshalMessageFunc: func(_ string, msg *message.Message) (*http.Request, error) {
+			return whttp.DefaultMarshalMessageFunc(endpoint.URL+"/hooks/hunter2?token=hunter2", msg)
+		},
+	}, nil)
+	require.NoError(t, err)
+	o := testenv.NewDatabase(t, testenv.SQLite).Outbox(t)
+	defer testenv.Forward(t, o, publisher, quickRetries)()
+	require.NoError(t, o.Put(t.Context(), testenv.Event("1", "a")))
+	awaitHeld(t, o, `"`+endpoint.URL+`": the status 302`)
+}
+
 func sqlPublisher(t *testing.T, on wsql.ContextExecutor, schema wsql.SchemaAdapter) message.Publisher {
 	publisher, err := wsql.NewPublisher(on, wsql.PublisherConfig{SchemaAdapter: schema}, nil)
 	require.NoError(t, err)
@@ -116,11 +147,12 @@ func sqlPublisher(t *testing.T, on wsql.ContextExecutor, schema wsql.SchemaAdapt
 
 func TestSQLPublisherKeepsThePromises(t *testing.T) {
 	t.Parallel()
+	blob := func(string) string { return "LONGBLOB" }
 	for kind, config := range map[testenv.Kind]wsql.SubscriberConfig{
 		testenv.Postgres: {SchemaAdapter: wsql.DefaultPostgreSQLSchema{}, OffsetsAdapter: wsql.DefaultPostgreSQLOffsetsAdapter{}},
 		testenv.MySQL: {
-			SchemaAdapter:  wsql.DefaultMySQLSchema{GeneratePayloadType: func(string) string { return "LONGBLOB" }},
-			OffsetsAdapter: wsql.DefaultMySQLOffsetsAdapter{},
+			SchemaAdapter:  wsql.MySQLQueueSchema{GeneratePayloadType: blob},
+			OffsetsAdapter: wsql.MySQLQueueOffsetsAdapter{},
 		},
 	} {
 		t.Run(string(kind), func(t *testing.T) {
@@ -140,7 +172,10 @@ func TestSQLPublisherKeepsThePromises(t *testing.T) {
 			requireRefused(t, sqlPublisher(t, wsql.TxFromStdSQL(tx), config.SchemaAdapter), "give it a pool")
 			require.NoError(t, tx.Rollback())
 			pool := wsql.BeginnerFromStdSQL(db)
-			requireRefused(t, sqlPublisher(t, pool, wsql.DefaultMySQLSchema{}), "LONGBLOB")
+			type ownSchema struct{ wsql.DefaultMySQLSchema }
+			for _, schema := range []wsql.SchemaAdapter{wsql.DefaultMySQLSchema{GeneratePayloadType: blob}, wsql.MySQLQueueSchema{}, &ownSchema{}} {
+				requireRefused(t, sqlPublisher(t, pool, schema), "LONGBLOB")
+			}
 
 			config.InitializeSchema, config.PollInterval = true, 10*time.Millisecond
 			subscriber, err := wsql.NewSubscriber(pool, config, nil)
@@ -150,6 +185,7 @@ func TestSQLPublisherKeepsThePromises(t *testing.T) {
 			messages, want := testenv.Grid(50, 6)
 			want["exact"] = []string{`{"b":9007199254740993,  "a":1.0}`}
 			require.NoError(t, o.Put(t.Context(), append(messages, testenv.Event("exact", want["exact"][0]))...))
+			testenv.AwaitCount(t, o, outbox.Delivered, len(messages)+1)
 			testenv.Eventually(t, "all have arrived", func() bool { return assert.ObjectsAreEqual(want, sink.Firsts()) })
 		})
 	}
@@ -159,7 +195,7 @@ func TestGoChannelConfirmsOnlyWhatASubscriberAcknowledged(t *testing.T) {
 	t.Parallel()
 	o, pubSub, other := testenv.NewDatabase(t, testenv.SQLite).Outbox(t), inProcess(), inProcess()
 	elsewhere := testenv.Consume(t, other, "audit")
-	testenv.Forward(t, o, decorated(t, routing(t, watermilladapter.Routes{"orders": pubSub, "*": other})), quickRetries)
+	testenv.Forward(t, o, decorated(t, routing(t, watermilladapter.Routes{"orders": confirming(t, pubSub), "*": confirming(t, other)})), quickRetries)
 	require.NoError(t, o.Put(t.Context(), testenv.Event("1", "a"), testenv.Event("1", "b"), testenv.To("audit", testenv.Event("2", "c"))[0]))
 	awaitHeld(t, o, "nobody subscribes")
 	elsewhere.Await(t, 1)
@@ -176,4 +212,12 @@ func TestGoChannelConfirmsOnlyWhatASubscriberAcknowledged(t *testing.T) {
 	sink := testenv.Consume(t, pubSub, "orders")
 	testenv.AwaitCount(t, o, outbox.Delivered, 3)
 	require.Equal(t, []string{"a", "b"}, sink.Firsts()["1"])
+}
+
+func TestBareGoChannelHoldsWhatNobodySubscribesTo(t *testing.T) {
+	t.Parallel()
+	o := testenv.NewDatabase(t, testenv.SQLite).Outbox(t)
+	testenv.Forward(t, o, inProcess(), quickRetries)
+	require.NoError(t, o.Put(t.Context(), testenv.Event("1", "a")))
+	awaitHeld(t, o, "nobody subscribes")
 }
