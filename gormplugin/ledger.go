@@ -208,6 +208,7 @@ func (l *ledger) undoSinceLocked(point savepoint) {
 		}
 	}
 	l.adopted = nil
+	clear(l.staged[point.staged:]) // Through its write, an event would keep the caller's *sql.Tx alive.
 	l.staged, l.inserted, l.doomed = l.staged[:point.staged], point.inserted, point.doomed
 	for i := point.inserted; i < point.staged; i++ {
 		if l.staged[i].insert > point.inserts {

@@ -40,7 +40,7 @@ func guardColumn(model *schema.Schema, field *schema.Field) {
 		case zero:
 		case above.Has(callers.BuildCondition | callers.Find | callers.FirstOrCreate):
 			return conditionValue{value, addressable(reflect.Indirect(entity))}, false
-		case above.Has(callers.KeysOf|callers.AssociationDelete):
+		case above.Has(callers.KeysOf | callers.AssociationDelete):
 			return refusedKey{value: value, model: model, ofArgument: above.Has(callers.KeysOfArguments)}, false
 		}
 		return value, zero
