@@ -41,7 +41,7 @@ func requireRefused(t *testing.T, stock message.Publisher, repair string) {
 	for range 20 {
 		deep = decorated(t, deep)
 	}
-	cycle.Publisher, cycle.config.tenants = cycle, map[string][]*tenant{"acme": {{cycle}, nil, {stock}}}
+	cycle.Publisher, cycle.config.tenants = cycle, map[string][]*tenant{"acme": {{publisher: cycle}, nil, {publisher: stock}}}
 	for _, publisher := range []message.Publisher{stock, deep, cycle, decorated(t, routing(t, watermilladapter.Routes{"a": stock}))} {
 		_, err := watermilladapter.NewForwarder(o, publisher, watermilladapter.Config{})
 		require.ErrorContains(t, err, repair)
